@@ -1,0 +1,105 @@
+"""Runs a formula on CPU tensors in one compiled pass."""
+
+import ctypes
+import functools
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from actune.kernels import loops, machine_code
+from actune.kernels.formulas import Formula
+from actune.kernels.geometry import Geometry, dense, geometry
+from actune.kernels.machine_code import WIDTH
+
+_CHUNK = 32768  # elements: enough to hide the cost of handing a chunk out, few enough to sum in float32
+_SHORTEST_RUN = WIDTH * 3 // 4
+_Packed = ctypes.c_int64 * len(loops.Arguments._fields)
+
+# Torch's own OpenMP team. A second pool would fight it for cores while it spins between operators.
+_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+if _parallel is not None:
+    _parallel.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+    _parallel.restype = None
+
+
+class _Kernel(NamedTuple):
+    prepare: machine_code.Function
+    runs: machine_code.Function
+    slots: machine_code.Function
+    coefficients: int
+
+
+class _Plan(NamedTuple):
+    prepare: machine_code.Function
+    sweep: machine_code.Function
+    layout: Geometry
+    counts: tuple[int, int, int, int, int]  # the tail of loops.Arguments
+    table_size: int
+    sums_shape: tuple[int, int, int, int]
+
+
+@functools.cache
+def _kernel(variant: loops.Variant) -> _Kernel:
+    text, coefficients = loops.write(variant)
+    prepare, runs, slots = machine_code.load(text, "prepare", "runs", "slots")
+    return _Kernel(prepare, runs, slots, coefficients)
+
+
+def _slots(units: int) -> int:
+    """The fewest repeats of `units` that leave little of the last vector idle."""
+    slots = units
+    while -slots % WIDTH > slots // 16:
+        slots += units
+    return slots
+
+
+@functools.lru_cache(maxsize=4096)
+def _plan(
+    formula: Formula,
+    backward: bool,
+    bfloat16: bool,
+    shape: torch.Size,
+    strides: tuple[int, ...],
+    parameter_shape: torch.Size,
+) -> _Plan:
+    layout = geometry(shape, strides, parameter_shape[formula.arity > 1 :], _SHORTEST_RUN)
+    size, units = shape.numel(), layout.units
+    uniform = units == 1 or layout.run > 1
+    if uniform:
+        slots, length = units, _CHUNK if units == 1 else layout.run
+        chunk = -(-_CHUNK // length)
+    else:
+        slots = length = _slots(units)
+        chunk = max(16, _CHUNK // length)
+    kernel = _kernel(loops.Variant(formula, backward, bfloat16, WIDTH))
+    sums_shape = (-(-size // (length * chunk)), formula.arity, slots // units, units)
+    sweep, counts = kernel.runs if uniform else kernel.slots, (size, units, slots, length, chunk)
+    return _Plan(kernel.prepare, sweep, layout, counts, (slots + WIDTH) * kernel.coefficients, sums_shape)
+
+
+def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """The values or, given `grad`, the gradients of `x` and of `parameters`."""
+    if x.dtype == torch.float16:
+        out, by_parameters = run(formula, x.float(), parameters, grad)
+        return out.half(), by_parameters
+    out = torch.empty_like(x)
+    backward = grad is not None
+    plan = _plan(formula, backward, x.dtype == torch.bfloat16, x.shape, out.stride(), parameters.shape)
+    x = dense(x, out)
+    spread = plan.layout.spread(parameters, formula.arity)
+    table = spread.new_empty(plan.table_size)
+    grad, sums = (x, table) if grad is None else (dense(grad, out), spread.new_zeros(plan.sums_shape))
+    tensors = (x, out, grad, spread, table, sums)
+    arguments = _Packed(*(tensor.data_ptr() for tensor in tensors), *plan.counts)
+    plan.prepare(arguments)
+    threads = torch.get_num_threads()
+    if threads > 1 and plan.sums_shape[0] > 1 and _parallel is not None:
+        _parallel(plan.sweep, arguments, threads, 0)
+    else:
+        plan.sweep(arguments)
+    if not backward:
+        return out, None
+    if formula.arity > 1 and plan.sums_shape[2] > 1:
+        sums = sums.sum((0, 2))
+    return out, plan.layout.gather(sums, parameters, formula.arity)

@@ -1,0 +1,29 @@
+"""The formulas' elementary functions on tensors. `lanes` has the same names for compiled CPU code."""
+
+import torch
+from torch import Tensor, clamp_max, clamp_min, cos, erf, exp, log, relu, sigmoid, sin, tanh, where
+
+from actune.kernels.tables import Polynomials
+
+__all__ = [
+    *("clamp_max", "clamp_min", "cos", "erf", "exp", "log", "polynomials"),
+    *("relu", "sigmoid", "sin", "softplus", "step", "tanh", "where"),
+]
+
+
+def softplus(x: Tensor) -> Tensor:
+    return torch.nn.functional.softplus(x, threshold=40)
+
+
+def step(x: Tensor) -> Tensor:
+    return (x > 0).to(x.dtype)
+
+
+def polynomials(table: Polynomials, order: Tensor) -> list[Tensor]:
+    # Not a matrix product, which autocast and TF32 would round.
+    columns = table.tensor.to(order.dtype).to(order.device, non_blocking=True).T
+    columns = columns.reshape(*columns.shape, *[1] * order.dim()).unbind()
+    values = columns[-1]
+    for column in columns[-2::-1]:
+        values = torch.addcmul(column, values, order)
+    return list(values.unbind())
