@@ -1,0 +1,1 @@
+"""Finding a model's activation sites, and replacing them."""

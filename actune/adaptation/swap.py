@@ -1,0 +1,139 @@
+"""Replaces the activations at chosen sites."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from actune.activations import ACTIVATIONS
+from actune.adaptation import routing
+from actune.adaptation.site import Site
+from actune.adaptation.survey import Example, Survey, arguments, duplicate, rehearsal, survey
+from actune.errors import SettingError, UnsupportedModelError
+from actune.options import Choice
+from actune.placement import select
+
+_HOOKS = [name for name in vars(nn.Identity()) if name.startswith("_forward")]
+
+
+def _put_in_place_of(model: nn.Module, old: nn.Module, new: nn.Module) -> None:
+    for name in _HOOKS:
+        hooks = getattr(old, name)
+        getattr(new, name).update(hooks)
+        hooks.clear()
+    for parent in list(model.modules()):
+        for holder in (parent._modules, parent.__dict__):
+            holder.update({name: new for name, value in holder.items() if value is old})
+
+
+def _build(found: Survey, site: Site, choice: Choice) -> nn.Module:
+    call = found.calls_beside(site)[site.call]
+    module = ACTIVATIONS.build(choice, site).to(call.device)
+    if call.dtype == torch.float64:
+        module = module.double()
+    write_back = call.in_place and found.needs_in_place
+    return routing.Isolated(module, write_back) if write_back or call.overwritten else module
+
+
+def _scope(found: Survey, site: Site) -> str:
+    """The innermost module that runs once, and during which all of these calls are made."""
+    common = os.path.commonprefix([call.callers for call in found.calls_beside(site)])  # noqa: RUF071
+    return next(path for path in reversed(common) if found.runs[path] == 1)
+
+
+def _disable_fused_transformers(model: nn.Module) -> None:
+    # In inference these layers run one fused operator with ReLU or GELU built in.
+    for module in model.modules():
+        if isinstance(module, nn.TransformerEncoderLayer):
+            module.activation_relu_or_gelu = 0
+        elif isinstance(module, nn.TransformerEncoder):
+            module.use_nested_tensor = False
+
+
+def _verify(model: nn.Module, example: Example, built: Mapping[Site, nn.Module]) -> None:
+    ran: list[nn.Module] = []
+    hooks = [module.register_forward_pre_hook(lambda m, _: ran.append(m)) for module in built.values()]
+    args, kwargs = arguments(example)
+    try:
+        with rehearsal(model):
+            model(*args, **kwargs)
+    except Exception as error:
+        raise UnsupportedModelError(
+            f"the model no longer runs with its activations replaced: {error}"
+        ) from error
+    finally:
+        for hook in hooks:
+            hook.remove()
+    for site, module in built.items():
+        if ran.count(module) != 1:
+            raise UnsupportedModelError(
+                f"site {site.number} (`{site.module}`) could not be replaced: the model reaches that "
+                "activation other than as a submodule, perhaps through a plain list"
+            )
+
+
+def swap(model: nn.Module, example: Example, found: Survey, choices: Mapping[int, Choice]) -> nn.Module:
+    """Change `model`, whose survey is `found`, to use `choices` by site number. Use the model returned."""
+    modules = dict(model.named_modules())
+    built = {
+        site: _build(found, site, choices[site.number]) for site in found.sites if site.number in choices
+    }
+    groups: defaultdict[tuple[bool, str], dict[int, Site]] = defaultdict(dict)
+    for site in built:
+        groups[site.functional, site.module][site.call] = site
+    counted: list[tuple[str, routing.PerCall]] = []
+    # Modules first: the pauses that functional calls need go on the modules that will really run.
+    for (functional, path), by_call in sorted(groups.items()):
+        first, old = next(iter(by_call.values())), modules[path]
+        calls = [
+            built[by_call[turn]] if turn in by_call else routing.Unchanged() if functional else old
+            for turn in range(len(found.calls_beside(first)))
+        ]
+        if functional:
+            new: nn.Module = routing.FunctionalCalls(path, calls)
+            assert isinstance(new, routing.FunctionalCalls)
+            routing.intercept(old, new, [modules[callee] for callee in found.callees.get(path, ())])
+        else:
+            new = modules[path] = calls[0] if len(calls) == 1 else routing.PerCall(path, calls)
+            _put_in_place_of(model, old, new)
+        new.train(old.training)
+        if isinstance(new, routing.PerCall):
+            counted.append((_scope(found, first), new))
+    for scope, per_call in counted:
+        routing.count_within(modules[scope], per_call)
+    model = modules[""]
+    _disable_fused_transformers(model)
+    _verify(model, example, built)
+    return model
+
+
+def adapt(
+    model: nn.Module,
+    example: Example,
+    activation: Choice | Mapping[int, Choice] = "gated",
+    placement: str = "all",
+    **settings: Any,
+) -> nn.Module:
+    """A copy of `model` with `activation` at the sites of `placement`. The original is left as it was.
+
+    `activation` is a name, or a mapping with `name` and settings; settings may also be keywords. A mapping
+    from site numbers to such activations gives each site its own.
+    """
+    found = survey(model, example)
+    if not found.sites:
+        raise UnsupportedModelError("the model applies no activation to the example")
+    if isinstance(activation, Mapping) and all(isinstance(key, int) for key in activation):
+        if placement != "all":
+            raise SettingError("cannot be combined with activations by site number", "placement")
+        select("sites:" + "+".join(map(str, activation)), len(found.sites))
+        by_site: Mapping[Any, Any] = activation
+    else:
+        by_site = dict.fromkeys(select(placement, len(found.sites)), activation)
+    choices = {
+        number: {**({"name": choice} if isinstance(choice, str) else choice), **settings}
+        for number, choice in by_site.items()
+    }
+    return swap(duplicate(model), example, found, choices)
