@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from actune.adaptation.survey import sites
     from actune.adaptation.swap import adapt
     from actune.client import Client
+    from actune.saved import load
 
-__all__ = ["Client", "adapt", "sites"]
+__all__ = ["Client", "adapt", "load", "sites"]
 
 # Lazy, so that talking to a server does not import torch.
-_HOMES = {"Client": "client", "adapt": "adaptation.swap", "sites": "adaptation.survey"}
+_HOMES = {"Client": "client", "adapt": "adaptation.swap", "sites": "adaptation.survey", "load": "saved"}
 _SUBMODULES = ("functional", "kernels", "learning", "nn")
 
 

@@ -110,7 +110,7 @@ def _fractional_options(base: str, bounds: list[float]) -> dict[str, Option]:
         "order": Option(float, None, "the starting order; by default 0, or the nearer bound", low, high),
         "bounds": Option(float, bounds, "the lowest and highest order", low, high, length=(2, 2)),
         **METHOD_OPTIONS,
-        **_learning_options(1.0),
+        **_learning_options(10.0),
     }
 
 
@@ -171,7 +171,7 @@ class Gated(Adaptive):
             str, "half", "all gates half open, or close to one branch", choices=("half", *BRANCHES)
         ),
         "gate_cost": Option(float, 0.0, "the loss added when all of this site's gates are open", low=0),
-        **_learning_options(30.0),
+        **_learning_options(100.0),
     }
 
     def _define(self) -> tuple[formulas.Formula, list[float]]:
@@ -202,7 +202,7 @@ class Gated(Adaptive):
 class PReLU(Adaptive):
     """ReLU with a learned slope below zero."""
 
-    options: ClassVar = {"slope": Option(float, 0.25, "the starting slope"), **_learning_options(1.0)}
+    options: ClassVar = {"slope": Option(float, 0.25, "the starting slope"), **_learning_options(10.0)}
 
     def _define(self) -> tuple[formulas.Formula, list[float]]:
         return formulas.LeakyReLU(), [self.settings["slope"]]
@@ -214,7 +214,7 @@ class PReLU(Adaptive):
 class ScaledReLU(Adaptive):
     """ReLU times a learned scale: as many parameters as a fractional activation, and no new shape."""
 
-    options: ClassVar = {"scale": Option(float, 1.0, "the starting scale"), **_learning_options(1.0)}
+    options: ClassVar = {"scale": Option(float, 1.0, "the starting scale"), **_learning_options(10.0)}
 
     def _define(self) -> tuple[formulas.Formula, list[float]]:
         return formulas.ScaledReLU(), [self.settings["scale"]]

@@ -31,7 +31,9 @@ def unknown(what: str, name: object, known: Collection[str]) -> str:
     near = difflib.get_close_matches(str(name)[:80].lower(), list(known), n=1)
     if near:
         return f"unknown {what} {show(name)}: did you mean `{near[0]}`?"
-    return f"unknown {what} {show(name)}: " + (f"use one of {', '.join(known)}" if known else "it takes none")
+    return f"unknown {what} {show(name)}: " + (
+        f"use one of {', '.join(list(known)[:40])}" if known else "it takes none"
+    )
 
 
 @dataclass(frozen=True)
@@ -124,14 +126,21 @@ Choice = str | Mapping[str, Any]  # a bare name, or {"name": ..., **settings}
 
 
 class Table(dict[str, Entry[T]]):
-    """Factories by name."""
+    """Factories by name. `later` gives rows that are slow to list, and is called only when they may matter."""
 
-    def __init__(self, what: str, rows: Mapping[str, Entry[T]]) -> None:
+    def __init__(
+        self, what: str, rows: Mapping[str, Entry[T]], later: Callable[[], Mapping[str, Entry[T]]] = dict
+    ) -> None:
         super().__init__(rows)
         self.what = what
+        self._later = later
+
+    def whole(self) -> "Table[T]":
+        self.update({name: entry for name, entry in self._later().items() if name not in self})
+        return self
 
     def find(self, name: Any) -> Entry[T]:
-        if not isinstance(name, str) or name not in self:
+        if not isinstance(name, str) or (name not in self and name not in self.whole()):
             raise SettingError(unknown(self.what, name, self))
         return self[name]
 

@@ -1,7 +1,7 @@
 """The formulas' elementary functions on tensors. `lanes` has the same names for compiled CPU code."""
 
 import torch
-from torch import Tensor, clamp_max, clamp_min, cos, erf, exp, log, relu, sigmoid, sin, tanh, where
+from torch import Tensor
 
 from actune.kernels.tables import Polynomials
 

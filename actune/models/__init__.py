@@ -2,16 +2,26 @@
 
 from torch import nn
 
-from actune.models import mlp, vgg
+from actune.models import cnn1d, mlp, quadratic, resnet, vgg, vit, zoo
 from actune.options import Table
 
-MODELS: Table[nn.Module] = Table("model", {"mlp": mlp.ENTRY, "vgg": vgg.ENTRY})
+MODELS: Table[nn.Module] = Table(
+    "model",
+    {
+        "mlp": mlp.ENTRY,
+        **vgg.ENTRIES,
+        **resnet.ENTRIES,
+        "cnn1d": cnn1d.ENTRY,
+        "vit": vit.ENTRY,
+        "quadratic": quadratic.ENTRY,
+    },
+    later=zoo.entries,
+)
 
 
 def default_model(shape: tuple[int, ...]) -> dict[str, object]:
     """A small model that suits examples of this shape."""
     if len(shape) == 3 and min(shape[1:]) >= 8:
         # One block for each halving, down to a side of 4 to 7, and at least three.
-        blocks = max(3, min(shape[1:]).bit_length() - 3)
-        return {"name": "vgg", "blocks": [2] * blocks, "width": 16}
-    return {"name": "mlp"}
+        return {"name": "vgg", "blocks": [2] * max(3, min(shape[1:]).bit_length() - 3), "width": 16}
+    return {"name": "cnn1d" if len(shape) == 2 else "mlp"}

@@ -11,7 +11,9 @@ def mlp(shape: tuple[int, ...], classes: int, depth: int, width: int, dropout: f
     layers: list[nn.Module] = [nn.Flatten()]
     features = math.prod(shape)
     for _ in range(depth):
-        layers += [nn.Linear(features, width), nn.ReLU(), *([nn.Dropout(dropout)] if dropout else [])]
+        linear = nn.Linear(features, width)
+        nn.init.kaiming_normal_(linear.weight)  # torch's default shrinks the signal at every layer
+        layers += [linear, nn.ReLU(), *([nn.Dropout(dropout)] if dropout else [])]
         features = width
     return nn.Sequential(*layers, nn.Linear(features, classes))
 

@@ -3,15 +3,14 @@
 from torch import nn
 
 from actune.errors import SettingError
+from actune.models.shapes import image_shape
 from actune.options import Entry, Option
 
 WIDEST = 512
 
 
 def vgg(shape: tuple[int, ...], classes: int, blocks: list[int], width: int, head: int | None) -> nn.Module:
-    if len(shape) != 3:
-        raise SettingError(f"`vgg` needs images, but the data's examples have shape {list(shape)}")
-    channels, height, breadth = shape
+    channels, height, breadth = image_shape("vgg", shape)
     if min(height, breadth) < 2 ** len(blocks):
         most = min(height, breadth).bit_length() - 1
         raise SettingError(
@@ -32,14 +31,21 @@ def vgg(shape: tuple[int, ...], classes: int, blocks: list[int], width: int, hea
     return nn.Sequential(*layers, nn.Linear(head or features, classes))
 
 
-ENTRY = Entry(
-    vgg,
-    "Blocks of 3x3 convolution, batch norm and activation, each followed by a max-pool.",
-    {
-        "blocks": Option(int, [2, 2, 2], "convolutions in each block", low=1, high=16, length=(1, 10)),
+def _entry(help: str, blocks: list[int], width: int, head: int | None) -> Entry[nn.Module]:
+    options = {
+        "blocks": Option(int, blocks, "convolutions in each block", low=1, high=16, length=(1, 10)),
         "width": Option(
-            int, 16, f"channels in the first block; they double up to {WIDEST}", low=1, high=WIDEST
+            int, width, f"channels in the first block; they double up to {WIDEST}", low=1, high=WIDEST
         ),
-        "head": Option(int, None, "units in a hidden layer before the classifier", low=0, high=4096),
-    },
-)
+        "head": Option(int, head, "units in a hidden layer before the classifier", low=0, high=4096),
+    }
+    return Entry(vgg, help, options)
+
+
+ENTRIES = {
+    "vgg": _entry(
+        "Blocks of 3x3 convolution, batch norm and activation, each with a max-pool.", [2, 2, 2], 16, None
+    ),
+    "vgg_cifar": _entry("Dushkoff's network for 32x32 images, 13 sites.", [2, 2, 2, 3, 3], 64, 512),
+    "vgg_caltech": _entry("Dushkoff's network for 64x64 images, 15 sites.", [2, 2, 2, 3, 3, 2], 64, 512),
+}

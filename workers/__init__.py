@@ -1,0 +1,1 @@
+"""One trial: its data and its training loop."""

@@ -1,0 +1,16 @@
+"""The table of data sets that studies can name."""
+
+from actune.options import Table
+from workers.datasets import arrays, generated, images, published, tables
+from workers.datasets.source import Source
+
+DATASETS: Table[Source] = Table(
+    "data set",
+    {
+        **generated.ENTRIES,
+        **published.ENTRIES,
+        "image_folder": images.ENTRY,
+        "npz": arrays.ENTRY,
+        "table": tables.ENTRY,
+    },
+)

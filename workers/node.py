@@ -1,0 +1,73 @@
+"""What a study needs to know of a node before its first trial.
+
+The driver imports this file to send its functions to workers, so torch is imported inside them.
+"""
+
+import ctypes
+import platform
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from actune.errors import ActuneError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel, so that every step would fault its tensors in afresh."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**30)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def warm_up() -> None:
+    """Ray makes its next actor from an idle process, so a trial finds these imports done."""
+    import workers.trainable
+    import workers.trial  # noqa: F401
+
+
+def hardware(gpu: bool) -> dict[str, Any]:
+    import torch
+
+    if gpu and torch.cuda.is_available():
+        return {
+            "device": "cuda",
+            "name": torch.cuda.get_device_name(),
+            "bf16": torch.cuda.is_bf16_supported(False),
+        }
+    info = Path("/proc/cpuinfo")
+    text = info.read_text() if info.exists() else ""
+    names = [line.partition(": ")[2] for line in text.splitlines() if line.startswith("model name")]
+    return {"device": "cpu", "name": (names or [platform.machine()])[0], "bf16": "avx512_bf16" in text}
+
+
+def inspect(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Prepare the data here. Yields a `phase` each second, then an `error` or what was found."""
+    from workers import plugins
+    from workers.datasets.cache import Request
+
+    phases = ["preparing the data"]
+    try:
+        plugins.load(order["plugins"])
+        with ThreadPoolExecutor(1) as pool:
+            request, start = Request(order["dataset"], order["confined"]), time.time()
+            preparing = pool.submit(request.prepare, phases.append)
+            warm_up()
+            while not wait([preparing], 1).done:
+                arrived = request.downloaded(start) if phases[-1].startswith("fetching") else 0
+                yield {"phase": phases[-1] + (f": {arrived / 1e6:.0f} MB" if arrived else "")}
+        data = asdict(preparing.result())
+    except ActuneError as error:
+        yield {"error": str(error)}
+        return
+    yield {
+        "data": {name: data[name] for name in ("fingerprint", "shape", "classes", "sizes")},
+        "hardware": hardware(order["gpu"]),
+        "versions": {"python": platform.python_version()}
+        | {n: version(n) for n in ("actune", "torch", "numpy", "ray", "optuna")},
+    }

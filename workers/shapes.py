@@ -1,0 +1,89 @@
+"""A bounded record of what each adaptive site has learned."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from actune.activations import ACTIVATIONS
+from actune.adaptation.survey import rehearsal
+from actune.nn import Adaptive
+from workers.batches import Data
+
+_MOST_EPOCHS = 40
+_SAMPLED_UNITS = 5
+POINTS = [step / 5 for step in range(-20, 21)]
+
+
+def _rounded(values: torch.Tensor) -> Any:
+    return values.double().nan_to_num(0, 0, 0).round(decimals=4).tolist()
+
+
+class Shapes:
+    def __init__(self, model: nn.Module, data: Data, choices: dict[int, Any]) -> None:
+        ran: list[nn.Module] = []
+        hooks = [
+            m.register_forward_pre_hook(lambda m, _: ran.append(m))
+            for m in model.modules()
+            if isinstance(m, Adaptive)
+        ]
+        if hooks:
+            with rehearsal(model):
+                model(next(data.in_order("val", 1))[0])
+        for hook in hooks:
+            hook.remove()
+        names = {number: ACTIVATIONS.complete(choice)["name"] for number, choice in sorted(choices.items())}
+        numbers = [number for number, name in names.items() if "granularity" in ACTIVATIONS[name].options]
+        # A plug-in model's own adaptive modules have no site number here.
+        self.modules: dict[int, Any] = (
+            dict(zip(numbers, ran, strict=True)) if len(numbers) == len(ran) else {}
+        )
+        self.names = names
+        self.start = {n: torch.stack(list(m.readings().values())).clone() for n, m in self.modules.items()}
+        self.history: list[dict[str, Any]] = []
+
+    def note(self, epoch: int, epochs: int) -> None:
+        if not self.modules or (epoch % -(-epochs // _MOST_EPOCHS) and epoch != epochs):
+            return
+        sites = {
+            str(number): {
+                name: _rounded(torch.stack([values.mean(), *values.aminmax()]))
+                for name, values in module.readings().items()
+            }
+            for number, module in self.modules.items()
+        }
+        self.history.append({"epoch": epoch, "sites": sites})
+
+    def _movement(self, number: int) -> float:
+        now = torch.stack(list(self.modules[number].readings().values()))
+        return float(_rounded((now - self.start[number]).abs().mean()))
+
+    def movement(self) -> float | None:
+        """The mean distance that learning orders and gates moved from their start."""
+        moves = [
+            self._movement(number) for number, module in self.modules.items() if module.settings["learn"]
+        ]
+        return sum(moves) / len(moves) if moves else None
+
+    def summary(self) -> dict[str, Any]:
+        sites = []
+        for number, module in self.modules.items():
+            count, device = self.start[number][0].numel(), module.weight.device
+            units = torch.linspace(0, count - 1, min(count, _SAMPLED_UNITS)).long().to(device)
+            noted = [entry["sites"][str(number)] for entry in self.history]
+            sites.append(
+                {
+                    "site": number,
+                    "activation": self.names[number],
+                    "movement": self._movement(number),
+                    "history": {
+                        name: {
+                            key: [entry[name][i] for entry in noted]
+                            for i, key in enumerate(("mean", "min", "max"))
+                        }
+                        for name in noted[0]
+                    },
+                    "shapes": _rounded(module.curves(torch.tensor(POINTS, device=device), units)),
+                }
+            )
+        return {"epochs": [entry["epoch"] for entry in self.history], "x": POINTS, "sites": sites}

@@ -1,0 +1,25 @@
+"""Trials as Ray Tune runs them. The driver imports this file too, so torch is imported only on a worker."""
+
+import json
+from typing import Any
+
+from ray import tune
+
+from workers.node import keep_freed_memory
+
+
+class Trial(tune.Trainable):
+    """Orders and reports travel as JSON text: Tune would search, flatten and log anything nested."""
+
+    def setup(self, config: dict[str, Any]) -> None:
+        keep_freed_memory()
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        from workers.trial import turns
+
+        self.turns = turns(json.loads(new_config["order"]))
+        return True
+
+    def step(self) -> dict[str, Any]:
+        return {"report": json.dumps(next(self.turns), allow_nan=False)}
