@@ -1,0 +1,161 @@
+"""A checked study: its arms, what varies in each, and the network that given values stand for.
+
+It is plain data, stored with the study, so that planning and analysis need neither torch nor the tables.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from search_spaces import ranges, training
+from search_spaces.spec import Objective, Pruner, Sampler
+
+Params = dict[str, Any]  # `lr`, `model.width`, `activation.order`, `site.3`, `site.3.gated.granularity`
+Pick = Callable[[str, ranges.Range], Any]
+_SEED_STRIDE = 10_000  # above the most seeds, so that studies with different `seed` share no run
+
+
+class Candidate(BaseModel):
+    """An activation with its settings, under the label that tells it from its siblings."""
+
+    label: str
+    family: str
+    choice: dict[str, Any]
+
+
+class Arm(BaseModel):
+    name: str
+    role: Literal["baseline", "activation", "reference", "search", "finalist"]
+    activation: str
+    family: str
+    placement: str
+    sites: list[int] | None  # unknown while the model's depth is being searched
+    model: dict[str, Any]
+    label: str | None = None  # shared by one activation's placements
+    choice: dict[str, Any] | None = None
+
+
+def groups_of(shapes: list[tuple[int, ...]], per: str) -> list[list[int]]:
+    """Site numbers by unit of search. A block is a run of feature maps of one size."""
+    groups: list[list[int]] = []
+    for index, shape in enumerate(shapes):
+        if per == "block" and index and len(shape) > 2 and shape[2:] == shapes[index - 1][2:]:
+            groups[-1].append(index + 1)
+        else:
+            groups.append([index + 1])
+    return groups
+
+
+class Design(BaseModel):
+    arms: list[Arm]
+    baseline: dict[str, Any] | None
+    training: dict[str, Any]
+    sampler: Sampler
+    pruner: Pruner
+    trials_per_arm: int
+    seeds: int
+    seed: int
+    shape: tuple[int, ...]
+    classes: int
+    site_names: list[str]  # the model's own activations, at its smallest
+    defaults: dict[str, dict[str, Any]]  # of each activation in use, to tell which settings were changed
+    # For `mode: search`:
+    objectives: list[Objective] = ["accuracy"]
+    candidates: list[Candidate] = []
+    per: str = "site"
+    top: int = 0
+    groups: list[list[int]] | None = None  # unknown while the model varies
+
+    @property
+    def tune_seed(self) -> int:
+        return self.seed * _SEED_STRIDE
+
+    @property
+    def confirm_seeds(self) -> list[int]:
+        return [self.tune_seed + 1 + index for index in range(self.seeds)]
+
+    def _groups(self, model: Mapping[str, Any]) -> list[list[int]]:
+        if self.groups is not None:
+            return self.groups
+        from actune.network import survey_model
+
+        return groups_of(
+            [site.shape for site in survey_model(model, self.shape, self.classes).sites], self.per
+        )
+
+    def walk(self, arm: Arm, pick: Pick) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The network and training settings, asking `pick` for each value that varies.
+
+        What all arms share is asked first, so that with one sampler seed they draw the same values for it.
+        """
+
+        def fixed(prefix: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+            return {k: pick(prefix + k, v) if ranges.varies(v) else v for k, v in sorted(settings.items())}
+
+        settings, model = training.completed(fixed("", self.training)), fixed("model.", arm.model)
+        changes = []
+        if (
+            self.baseline
+            and arm.role in ("baseline", "activation")
+            and (arm.placement != "all" or not arm.choice)
+        ):
+            changes.append({"activation": fixed("baseline.", self.baseline), "placement": "all"})
+        if arm.choice:
+            changes.append({"activation": fixed("activation.", arm.choice), "placement": arm.placement})
+        if arm.role in ("search", "finalist"):
+            by_label = {candidate.label: candidate.choice for candidate in self.candidates}
+            for index, group in enumerate(self._groups(model), 1):
+                label = pick(f"{self.per}.{index}", {"choices": list(by_label)})
+                choice = fixed(f"{self.per}.{index}.{label}.", by_label[label])
+                changes.append({"activation": choice, "placement": "sites:" + "+".join(map(str, group))})
+        return {"model": model, "changes": changes}, settings
+
+    def configure(self, arm: Arm, params: Params) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self.walk(arm, lambda name, _: params[name])
+
+    def space(self, arm: Arm, params: Params | None = None) -> dict[str, ranges.Range]:
+        """What varies: along the branch of `params`, or else along the first."""
+        found: dict[str, ranges.Range] = {}
+
+        def note(name: str, span: ranges.Range) -> Any:
+            found[name] = span
+            return params[name] if params else span["choices"][0] if "choices" in span else span["low"]
+
+        self.walk(arm, note)
+        return found
+
+    def cells(self, arm: Arm, most: int) -> list[Params] | None:
+        """Every combination of values, or None if there are more than `most`."""
+        found: list[Params] = []
+        unfinished: list[Params] = [{}]
+        while unfinished:
+            cell = unfinished.pop()
+
+            def extend(name: str, span: ranges.Range, cell: Params = cell) -> Any:
+                if name not in cell:
+                    if len(found) + len(unfinished) + ranges.size(span) > most:
+                        raise OverflowError
+                    cell[name], *others = ranges.values(span)
+                    unfinished.extend({**cell, name: value} for value in reversed(others))
+                return cell[name]
+
+            try:
+                self.walk(arm, extend)
+            except OverflowError:
+                return None
+            found.append(cell)
+        return found
+
+    def budget(self, arm: Arm) -> int:
+        """The arm's tune trials: none if nothing varies, and no more than there are different ones."""
+        if arm.role == "search":
+            cells = self.cells(arm, self.trials_per_arm)
+            return self.trials_per_arm if cells is None else len(cells)
+        space = self.space(arm)
+        return (
+            int(min(self.trials_per_arm, math.prod(map(float, map(ranges.size, space.values())))))
+            if space
+            else 0
+        )

@@ -1,0 +1,151 @@
+"""Asks Optuna for an arm's next hyperparameters. Each answer is a function of the arm's trials so far."""
+
+import json
+import random
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, create_trial
+from optuna.trial import TrialState as OptunaState
+
+from search_spaces import ranges
+from search_spaces.design import Arm, Design, Params
+from search_spaces.selection import costs
+from search_spaces.trials import Trial, TrialState, canonical
+
+_STARTUP_TRIALS = 6  # spread evenly, before TPE takes over
+_GUIDED_ATTEMPTS, _RANDOM_ATTEMPTS = 3, 50
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+
+
+def _label(choice: Any) -> Any:
+    return json.dumps(choice) if isinstance(choice, list) else choice
+
+
+def _distribution(span: ranges.Range) -> BaseDistribution:
+    if "choices" in span:
+        return CategoricalDistribution([_label(choice) for choice in span["choices"]])
+    kind = IntDistribution if isinstance(span["low"], int) else FloatDistribution
+    return kind(span["low"], span["high"], log=span["log"], step=span["step"])
+
+
+def _value(span: ranges.Range, drawn: Any) -> Any:
+    if "choices" in span:
+        return next(choice for choice in span["choices"] if _label(choice) == drawn)
+    return min(max(float(f"{drawn:.12g}"), span["low"]), span["high"]) if isinstance(drawn, float) else drawn
+
+
+def objectives_of(design: Design, arm: Arm) -> list[str]:
+    return list(design.objectives) if arm.role == "search" else ["accuracy"]
+
+
+def described(design: Design, arm: Arm, trial: Trial) -> dict[str, Any]:
+    """The arguments of `optuna.create_trial` that do not depend on how the trial went."""
+    return {
+        "params": {name: _label(value) for name, value in trial.params.items()},
+        "distributions": {
+            name: _distribution(span) for name, span in design.space(arm, trial.params).items()
+        },
+        "user_attrs": {"id": trial.id, "state": str(trial.state)},
+    }
+
+
+def frozen(design: Design, arm: Arm, trial: Trial) -> FrozenTrial:
+    """`trial` as Optuna should understand it. Accuracy is maximised, and any other objective minimised."""
+    objectives = objectives_of(design, arm)
+    outcome: dict[str, Any] = {"state": OptunaState.RUNNING}
+    if trial.state == TrialState.COMPLETED:
+        outcome = {"values": [abs(cost) for cost in costs(trial, objectives)]}
+    elif trial.state.is_finished() and len(objectives) > 1:
+        outcome = {"values": [0 if name == "accuracy" else 1e12 for name in objectives]}
+    elif trial.state.is_finished():
+        # TPE ignores failed trials, so it would go back there. It ranks a pruned one with no values last.
+        curve = trial.accuracies if trial.state == TrialState.PRUNED else []
+        share = round(100 * len(curve) / design.configure(arm, trial.params)[1]["epochs"]) if curve else 0
+        outcome = {"state": OptunaState.PRUNED, "intermediate_values": {share: curve[-1]} if curve else {}}
+    return create_trial(**described(design, arm, trial), **outcome)
+
+
+def new_study(design: Design, arm: Arm, **options: Any) -> optuna.Study:
+    directions = ["maximize" if name == "accuracy" else "minimize" for name in objectives_of(design, arm)]
+    return optuna.create_study(directions=directions, **options)
+
+
+def _ask(design: Design, arm: Arm, study: optuna.Study) -> Params:
+    trial, params = study.ask(), {}
+
+    def pick(name: str, span: ranges.Range) -> Any:
+        distribution = _distribution(span)
+        if isinstance(distribution, CategoricalDistribution):
+            drawn = trial.suggest_categorical(name, distribution.choices)
+        else:
+            suggest: Any = (
+                trial.suggest_int if isinstance(distribution, IntDistribution) else trial.suggest_float
+            )
+            drawn = suggest(name, span["low"], span["high"], log=span["log"], step=span["step"])
+        params[name] = _value(span, drawn)
+        return params[name]
+
+    design.walk(arm, pick)
+    return params
+
+
+def _evenly(design: Design, arm: Arm, index: int) -> Params:
+    """Point `index` of a scrambled Halton sequence.
+
+    Optuna's QMCSampler draws its first trial and all choices at random, and orders its dimensions by name.
+    Here a shared setting has the same dimension, and so the same values, in every arm.
+    """
+    from scipy.stats import qmc
+
+    params: Params = {}
+    point: list[float] = []
+
+    def pick(name: str, span: ranges.Range) -> Any:
+        if len(params) == len(point):
+            sequence = qmc.Halton(2 * len(point) + 8, seed=design.seed)
+            point[:] = sequence.fast_forward(index).random(1)[0].tolist()
+        share = point[len(params)]
+        if span.get("log"):
+            value = span["low"] * (span["high"] / span["low"]) ** share
+            params[name] = round(value) if span["step"] else _value(span, value)
+        elif "choices" in span or span["step"]:
+            params[name] = ranges.nth(span, int(share * ranges.size(span)))
+        else:
+            params[name] = _value(span, span["low"] + share * (span["high"] - span["low"]))
+        return params[name]
+
+    design.walk(arm, pick)
+    return params
+
+
+def _draw(design: Design, arm: Arm, history: Sequence[Trial], attempt: int) -> Params:
+    index, sampler = len(history), design.sampler if attempt < _GUIDED_ATTEMPTS else "random"
+    seed = int(np.random.SeedSequence([design.seed, index, attempt]).generate_state(1)[0])
+    if sampler == "tpe" and index >= _STARTUP_TRIALS:
+        tpe = optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=1, multivariate=True, group=True, constant_liar=True
+        )
+        study = new_study(design, arm, sampler=tpe)
+        study.add_trials(frozen(design, arm, trial) for trial in history)
+        return _ask(design, arm, study)
+    if sampler != "random" and not attempt:
+        return _evenly(design, arm, index)
+    return _ask(design, arm, new_study(design, arm, sampler=optuna.samplers.RandomSampler(seed)))
+
+
+def suggest(design: Design, arm: Arm, history: Sequence[Trial]) -> Params:
+    """Values that no trial in `history` has. The arm's budget must not be spent."""
+    seen = {canonical(trial.params) for trial in history}
+    for attempt in range(_RANDOM_ATTEMPTS):
+        if canonical(params := _draw(design, arm, history, attempt)) not in seen:
+            return params
+    # Nearly every cell of a small space is taken.
+    unseen = [cell for cell in design.cells(arm, 1000 * len(seen)) or () if canonical(cell) not in seen]
+    return random.Random(design.seed).choice(unseen) if unseen else params

@@ -1,0 +1,86 @@
+"""Which hyperparameters and networks the tune stage chose. It sees validation scores alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from search_spaces.design import Arm, Design, Params
+from search_spaces.trials import Trial, TrialState
+
+_RESULT_KEYS = {"parameters": "parameters", "latency": "latency_ms"}
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """An arm of the confirm stage. `params` is None until it is tuned, or if no trial of it survived."""
+
+    arm: Arm
+    params: Params | None
+    settled: bool
+
+
+def costs(trial: Trial, objectives: Sequence[str]) -> list[float]:
+    """A completed trial's objectives, all to be minimised."""
+    return [
+        -trial.accuracies[-1] if name == "accuracy" else trial.result[_RESULT_KEYS[name]]
+        for name in objectives
+    ]
+
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """Best first. Pruned trials follow completed ones, and diverged or failed ones are left out."""
+
+    def merit(trial: Trial) -> tuple[float, ...]:
+        reached = len(trial.accuracies) if trial.state == TrialState.PRUNED else np.inf
+        return -reached, -trial.accuracies[-1], trial.curves["val_loss"][-1], trial.number
+
+    return sorted((t for t in trials if t.state in (TrialState.COMPLETED, TrialState.PRUNED)), key=merit)
+
+
+def pareto_front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial]:
+    """The completed trials that no other beats on every objective, most accurate first."""
+    completed = [trial for trial in ranked(trials) if trial.state == TrialState.COMPLETED]
+    front: list[Trial] = []
+    for trial in sorted(completed, key=lambda trial: costs(trial, objectives)):
+        own = costs(trial, objectives)
+        if not any(
+            all(a <= b for a, b in zip(costs(other, objectives), own, strict=True)) for other in front
+        ):
+            front.append(trial)
+    return front
+
+
+def _finalists(design: Design, trials: Sequence[Trial]) -> list[Trial]:
+    """The best few, or a spread along the Pareto front."""
+    front = pareto_front(trials, design.objectives) if len(design.objectives) > 1 else []
+    spread = [front[round(place)] for place in np.linspace(0, len(front) - 1, min(design.top, len(front)))]
+    return (spread + [trial for trial in ranked(trials) if trial not in spread])[: design.top]
+
+
+def _finalist_arm(design: Design, search: Arm, trial: Trial) -> Arm:
+    by_label = {candidate.label: candidate for candidate in design.candidates}
+    keys = (f"{design.per}.{index}" for index in range(1, len(trial.params) + 1))
+    chosen = [by_label[trial.params[key]] for key in keys if key in trial.params]
+    names, used = [c.choice["name"] for c in chosen], {c.family for c in chosen}
+    family = next(family for family in ("gated", "fractional", "fixed") if family in used)
+    return search.model_copy(
+        update={
+            "name": f"search#{trial.number}",
+            "role": "finalist",
+            "activation": " ".join(names),
+            "family": family,
+        }
+    )
+
+
+def entrants(design: Design, arm: Arm, budget: int, tuning: Sequence[Trial]) -> list[Entrant]:
+    """What `arm` sends to the confirm stage, given its tune trials so far."""
+    if not budget:
+        return [Entrant(arm, {}, True)]
+    settled = sum(trial.state.is_finished() for trial in tuning) >= budget
+    if arm.role == "search":
+        chosen = _finalists(design, tuning) if settled else []
+        return [Entrant(_finalist_arm(design, arm, trial), trial.params, True) for trial in chosen]
+    best = ranked(tuning) if settled else []
+    return [Entrant(arm, best[0].params if best else None, settled)]

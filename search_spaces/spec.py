@@ -1,0 +1,149 @@
+"""A study as its author writes it. Names and their settings are checked later, against the tables."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from actune.errors import InvalidStudy, SettingError
+from actune.options import show, unknown
+
+MOST_ARMS = 200
+MOST_SEEDS = 1000
+MOST_TRIALS = 20_000
+
+Sampler = Literal["tpe", "random", "grid", "qmc"]
+Pruner = Literal["asha", "median", "none"]
+Objective = Literal["accuracy", "parameters", "latency"]
+
+
+def _named(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"name": value}
+    if not isinstance(value, dict) or "name" not in value:
+        raise ValueError("must be a name, or a mapping with `name`")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _not_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _whole_or_fraction(gpus: float) -> float:
+    if 0 < gpus < 0.01 or (gpus > 1 and not gpus.is_integer()):
+        raise ValueError("must be 0, a fraction from 0.01 to 1, or a whole number")
+    return gpus
+
+
+Named = Annotated[dict[str, Any], BeforeValidator(_named, json_schema_input_type=str | dict[str, Any])]
+Count = Annotated[int, BeforeValidator(_not_bool)]
+Seconds = Annotated[float, BeforeValidator(_not_bool), Field(gt=0, le=1e8)]
+_One = BeforeValidator(_listed)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+
+class Search(Section):
+    trials_per_arm: Count | None = Field(None, ge=1, le=MOST_TRIALS)
+    """Tune trials for each arm: by default 8, or 40 in `mode: search`, or all of a grid."""
+    sampler: Sampler = "tpe"
+    pruner: Pruner = "asha"
+    objectives: Annotated[list[Objective], _One] = Field(["accuracy"], min_length=1)
+    """In `mode: search`: accuracy, alone or against parameters or latency."""
+    per: Literal["site", "block"] = "site"
+    """In `mode: search`: what gets an activation of its own."""
+    top: Count = Field(3, ge=1, le=20)
+    """In `mode: search`: how many networks go on to the confirm stage."""
+
+
+class Resources(Section):
+    cpus: float | None = Field(None, ge=0.1, le=4096)
+    gpus: Annotated[float, AfterValidator(_whole_or_fraction)] | None = Field(None, ge=0, le=64)
+
+
+class Limits(Section):
+    trial_seconds: Seconds | None = None
+    """A trial that trains for longer fails."""
+    study_seconds: Seconds | None = None
+    """The study stops after running for this long."""
+    stall_seconds: Seconds = Field(600, ge=5)
+    """A trial that finishes no batch for this long is taken to hang."""
+
+
+class Spec(Section):
+    name: str | None = Field(None, min_length=1, max_length=200)
+    mode: Literal["compare", "search"] = "compare"
+    dataset: Named
+    model: Named | None = None
+    """By default, one that suits the data's shape."""
+    baseline: Named | None = None
+    """By default, the model's own activations."""
+    activations: Annotated[list[Named], _One] = Field(
+        [{"name": name} for name in ("gelu", "fractional_relu", "gated")], max_length=MOST_ARMS
+    )
+    placements: Annotated[list[str], _One] | None = Field(None, min_length=1, max_length=MOST_ARMS)
+    """By default early and late."""
+    references: Annotated[list[Named], _One] = Field([], max_length=20)
+    """Other models, trained on the same seeds and splits."""
+    training: dict[str, Any] = {}
+    search: Search = Search()
+    seeds: Count = Field(5, ge=1, le=MOST_SEEDS)
+    """Confirm-stage runs of each arm."""
+    seed: Count = Field(0, ge=0, lt=2**32)
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    resources: Resources = Resources()
+    """For each trial."""
+    limits: Limits = Limits()
+    priority: Count = Field(0, ge=-1000, le=1000)
+
+
+class Extension(Section):
+    """What to add to a finished study."""
+
+    seeds: Count | None = Field(None, ge=1, le=MOST_SEEDS)
+    """The new total."""
+    trials_per_arm: Count | None = Field(None, ge=1, le=MOST_TRIALS)
+    """The new total."""
+    activations: Annotated[list[Named], _One] = Field([], max_length=MOST_ARMS)
+    placements: Annotated[list[str], _One] = Field([], max_length=MOST_ARMS)
+    references: Annotated[list[Named], _One] = Field([], max_length=20)
+
+
+S = TypeVar("S", bound=Section)
+
+
+def _explain(kind: type[Section], problem: Mapping[str, Any]) -> SettingError:
+    path = [str(part)[:80] for part in problem["loc"]]
+    field, value = ".".join(path), problem["input"]
+    section: Any = kind.model_fields[path[0]].annotation if len(path) > 1 else kind
+    if problem["type"] == "extra_forbidden":
+        return SettingError(unknown("key", path[-1], section.model_fields), field)
+    if problem["type"] == "missing":
+        return SettingError("is required", field)
+    if problem["type"] == "literal_error":
+        choices = problem["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return SettingError(unknown("value", value, choices), field)
+    if problem["type"] in ("model_type", "dict_type"):
+        return SettingError(f"must be a mapping, got {show(value)}", field)
+    rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return SettingError(f"{rule}, got {show(value)}", field)
+
+
+def validate(kind: type[S], document: Mapping[str, Any]) -> S:
+    try:
+        # A key left empty in YAML means the default.
+        return kind.model_validate(
+            {k: v for k, v in document.items() if v is not None or k not in kind.model_fields}
+        )
+    except ValidationError as error:
+        raise InvalidStudy([_explain(kind, problem) for problem in error.errors()[:20]]) from None
