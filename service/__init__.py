@@ -1,0 +1,1 @@
+"""The server, the queue, the analysis and the command line."""

@@ -1,0 +1,1 @@
+"""Conclusions from trials, as pure functions."""

@@ -1,0 +1,77 @@
+"""Where in the network each activation belongs."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from service.analysis.evidence import Evidence
+from service.analysis.leaderboard import Leaderboard
+from service.analysis.sentences import late_or_early
+from service.analysis.statistics import holm, verdict
+
+
+class Effect(BaseModel):
+    activation: str
+    label: str
+    delta: float | None
+    delta_low: float | None
+    delta_high: float | None
+    p_value: float | None
+    verdict: str
+
+
+class LateMinusEarly(Effect):
+    """`better` means that late is better than early."""
+
+    sentence: str
+
+
+class SiteEffect(Effect):
+    """Against the baseline, with the activation at this site alone."""
+
+    site: int
+
+
+class Placement(BaseModel):
+    provisional: bool
+    rows: list[LateMinusEarly]
+    depth: list[SiteEffect]
+
+
+def placement(arms: Sequence[Evidence], board: Leaderboard) -> Placement:
+    placed = {
+        (e.entrant.arm.label or "", e.entrant.arm.placement): e
+        for e in arms
+        if e.entrant.arm.role == "activation"
+    }
+    pairs = {
+        label: (late, placed[label, "early"])
+        for (label, where), late in placed.items()
+        if where == "late" and (label, "early") in placed
+    }
+    found = {label: late.against(early) for label, (late, early) in pairs.items()}
+    unstable = {label for label, pair in pairs.items() if any(side.unstable for side in pair)}
+    corrected = holm([None if label in unstable or d is None else d.p for label, d in found.items()])
+    rows = []
+    for (label, d), p in zip(found.items(), corrected, strict=True):
+        judged = "unstable" if label in unstable else verdict(d, p)
+        rows.append(
+            LateMinusEarly(
+                activation=pairs[label][0].entrant.arm.activation,
+                label=label,
+                delta=d and d.delta,
+                delta_low=d and d.low,
+                delta_high=d and d.high,
+                p_value=p,
+                verdict=judged,
+                sentence=late_or_early(label, d, judged),
+            )
+        )
+    depth = [
+        SiteEffect(site=row.sites[0], **row.model_dump(include=set(Effect.model_fields)))
+        for row in board.rows
+        if row.role == "activation" and row.sites and len(row.sites) == 1
+    ]
+    return Placement(
+        provisional=board.provisional, rows=rows, depth=sorted(depth, key=lambda e: (e.label, e.site))
+    )

@@ -1,0 +1,42 @@
+"""All conclusions about one study as it stood at one moment. Each is worked out when first asked for."""
+
+from functools import cached_property
+from typing import Any
+
+from search_spaces.design import Design
+from search_spaces.plan import Plan
+from search_spaces.trials import Trial
+from service.analysis import curves, evidence, leaderboard, placement, search
+from service.provenance import provenance
+from service.store.tables import Study
+
+
+class Report:
+    def __init__(self, study: Study, trials: list[Trial]) -> None:
+        self.study, self.trials = study, trials
+        self.plan = Plan(study.id, Design(**study.design), trials)
+        self._arms = evidence.gather(
+            self.plan, study.execution.get("data", {}).get("sizes", {}).get("test", 0)
+        )
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        return provenance(self.study, self.study.execution)
+
+    @cached_property
+    def leaderboard(self) -> leaderboard.Leaderboard:
+        return leaderboard.leaderboard(
+            self.plan, self._arms, self.study.name, self.study.state, self.study.extensions
+        )
+
+    @cached_property
+    def placement(self) -> placement.Placement:
+        return placement.placement(self._arms, self.leaderboard)
+
+    @cached_property
+    def search(self) -> search.Search:
+        return search.search(self.plan)
+
+    @cached_property
+    def curves(self) -> curves.Curves:
+        return curves.curves(self._arms)

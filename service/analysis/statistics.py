@@ -1,0 +1,72 @@
+"""Whether two arms really differ. docs/method.md explains the test."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+from search_spaces.spec import MOST_SEEDS
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A mean difference in accuracy. With one seed, nothing else is known."""
+
+    delta: float
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    seeds: int = 1
+    seed_variance: float = 0  # of one seed's mean difference: more seeds average it away
+    test_variance: float = 0  # from the test set being finite: they do not
+
+
+def difference(arm: NDArray[Any], other: NDArray[Any]) -> Difference:
+    """`arm` minus `other`, each the correctness of (seeds, examples), with rows paired by seed."""
+    d = arm.astype(np.int8) - other.astype(np.int8)
+    seeds, examples = d.shape
+    total = int(d.sum())
+    delta = total / d.size
+    if seeds < 2 or examples < 2:
+        return Difference(delta)
+    # Two-way ANOVA, from integer sums so that identical arms give exactly zero.
+    by_seed = (seeds * int(np.square(d.sum(1)).sum()) - total**2) / d.size
+    by_example = (examples * int(np.square(d.sum(0)).sum()) - total**2) / d.size
+    residual = max(0.0, np.count_nonzero(d) - total * delta - by_seed - by_example) / (
+        (seeds - 1) * (examples - 1)
+    )
+    seed_variance = float(max(by_seed / (seeds - 1), residual)) / examples
+    test_variance = float(max(0, by_example / (examples - 1) - residual)) / d.size
+    error = math.sqrt(seed_variance / seeds + test_variance)
+    p = 2 * float(stdtr(seeds - 1, -abs(delta) / error)) if error else float(not total)
+    reach = float(stdtrit(seeds - 1, 1 - ALPHA / 2)) * error
+    return Difference(delta, delta - reach, delta + reach, p, seeds, seed_variance, test_variance)
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Corrected p-values. A comparison that has none yet still counts towards the family's size."""
+    corrected: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for place, (p, index) in enumerate(sorted((p, i) for i, p in enumerate(p_values) if p is not None)):
+        highest = corrected[index] = max(highest, min(1.0, p * (len(p_values) - place)))
+    return corrected
+
+
+def verdict(found: Difference | None, corrected_p: float | None) -> str:
+    if found is None or corrected_p is None or corrected_p >= ALPHA:
+        return "inconclusive"
+    return "better" if found.delta > 0 else "worse"
+
+
+def seeds_to_settle(found: Difference, comparisons: int) -> int | None:
+    """About how many seeds in all would give a verdict if the estimates held. None if no allowed number would."""
+    counts = np.arange(found.seeds + 1, MOST_SEEDS + 1)
+    errors = np.sqrt(found.seed_variance / counts + found.test_variance)
+    enough = counts[stdtrit(counts - 1, 1 - ALPHA / 2 / comparisons) * errors < abs(found.delta)]
+    return int(enough[0]) if len(enough) else None
