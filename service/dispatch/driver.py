@@ -1,0 +1,119 @@
+"""A study's Ray Job: `python -m service.dispatch.driver STUDY ATTEMPT VERSION`."""
+
+import logging
+import math
+import os
+import sys
+import threading
+from importlib.metadata import version
+from typing import Any
+
+import ray
+
+from actune.errors import ActuneError, NotFound, Unavailable
+from service.dispatch.ledger import Ledger, patiently
+from service.dispatch.study_queue import REFUSAL
+from service.settings import Settings
+from service.store.database import Database
+from service.store.studies import StudyStore, Superseded
+from service.store.tables import Study
+from workers import node
+
+# Below this many values in an example, casting costs as much as bfloat16 saves.
+_BF16_FROM = 512
+
+log = logging.getLogger("service.dispatch.driver")
+
+
+def _numerics(study: Study, found: dict[str, Any]) -> dict[str, Any]:
+    """Chosen from the spec and the hardware alone, so that the same study gives the same numbers again."""
+    hardware, shape, precision = found["hardware"], found["data"]["shape"], study.spec["precision"]
+    if precision == "auto":
+        precision = (
+            "bf16" if hardware["bf16"] and len(shape) == 3 and math.prod(shape) >= _BF16_FROM else "fp32"
+        )
+    training = study.design["training"]
+    epochs, batch = (
+        value if isinstance(value, int) else 100 for value in (training["epochs"], training["batch_size"])
+    )
+    brief = study.progress["total"] * epochs * found["data"]["sizes"]["train"] / batch < 20_000  # steps
+    return {
+        "device": hardware["device"],
+        "threads": max(1, int(study.resources["cpus"])),
+        "precision": precision,
+        "kernels": "plain" if hardware["device"] == "cuda" and brief else "fused",
+    }
+
+
+def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
+    """Prepare the data on a worker, and fix how the study runs."""
+    needs = {"num_cpus": study.resources["cpus"], "num_gpus": study.resources["gpus"]}
+    news = ray.remote(**needs)(node.inspect).remote({**study.sources, "gpu": bool(needs["num_gpus"])})
+    for _ in range(min(study.slots, study.wanted) - 1 if not needs["num_gpus"] else 0):
+        ray.remote(**needs)(node.warm_up).remote()
+    found: dict[str, Any] = {"phase": "waiting for a worker"}
+    threading.Thread(target=__import__, args=["service.dispatch.tuner"], daemon=True).start()
+    while "data" not in found:
+        ledger.phase = found["phase"]
+        ledger.sync()
+        if ray.wait([news], timeout=0.25)[0]:
+            found = ray.get(next(news))
+            if "error" in found:
+                raise ActuneError(found["error"])
+    ledger.phase = None
+    data = found["data"]
+    earlier = study.execution.get("data", data)["fingerprint"]
+    if earlier != data["fingerprint"] or (data["shape"], len(data["classes"])) != (
+        study.design["shape"],
+        study.design["classes"],
+    ):
+        raise ActuneError(
+            "the data has changed since this study began: restore it and resume, or submit a new study"
+        )
+    if study.execution:
+        return study.execution
+    execution = {**found, "numerics": _numerics(study, found)}
+    patiently(lambda: ledger.sync(strict=True, execution=execution))
+    return execution
+
+
+def _drive(settings: Settings, database: Database, study: Study, attempt: int) -> None:
+    ledger = Ledger(database, settings.storage_uri, study, attempt)
+    try:
+        ray.init(logging_level=logging.WARNING)
+        execution = _execution(study, ledger)
+        from service.dispatch.tuner import run
+
+        run(study, execution, ledger)
+        ledger.close("complete")
+    except (Superseded, Unavailable):
+        raise
+    except ActuneError as error:
+        log.error("study %s failed: %s", study.id, error)
+        ledger.close("fail", str(error))
+
+
+def main(study_id: str, attempt: str, server_version: str) -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("service").setLevel(logging.INFO)
+    if server_version != version("actune"):
+        sys.exit(f"{REFUSAL}the cluster has Actune {version('actune')}, but the server has {server_version}")
+    try:
+        settings = Settings.read()
+        if settings.database_url is None:
+            raise ActuneError("ACTUNE_DATABASE_URL is not set in the environment of the cluster's head")
+        os.chdir(settings.home)  # workers import from the driver's folder first
+        database = Database(settings.database)
+        study = patiently(lambda: StudyStore(database).get(study_id, whole=True))
+    except NotFound:
+        sys.exit(f"{REFUSAL}the head's ACTUNE_DATABASE_URL names another database than the server's")
+    except ActuneError as error:
+        sys.exit(f"{REFUSAL}{error}")
+    try:
+        _drive(settings, database, study, int(attempt))
+    except Superseded as error:
+        log.info("%s", error)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,138 @@
+"""A driver's account of its study: kept in memory, and written to the store in batches."""
+
+import contextlib
+import logging
+import re
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from actune.errors import ActuneError, Unavailable
+from search_spaces.design import Design
+from search_spaces.plan import Plan
+from search_spaces.trials import Trial, TrialState
+from service.store.database import Database
+from service.store.studies import StudyStore
+from service.store.tables import Study
+from service.store.trials import TrialStore
+from workers.storage import Storage, checkpoint_name, model_name
+
+_SYNC_SECONDS = 0.25
+_HOPELESS_AFTER = 5  # trials that failed alike, with none that did otherwise
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+def patiently(work: Callable[[], T]) -> T:
+    """Wait for as long as the database is away."""
+    while True:
+        try:
+            return work()
+        except Unavailable as error:
+            log.warning("%s", error)
+            time.sleep(2)
+
+
+class Ledger:
+    def __init__(self, database: Database, storage: str, study: Study, attempt: int) -> None:
+        self._studies, self._trials = StudyStore(database), TrialStore(database)
+        self._study, self._attempt, self.storage = study, attempt, storage
+        self.plan = Plan(study.id, Design(**study.design), patiently(lambda: self._trials.of(study.id)))
+        self.slots = study.slots
+        self.phase: str | None = None
+        self.running: dict[str, float] = {}  # each trial in hand, with the share of it that is done
+        self._changed: dict[str, Trial] = {}
+        self._learned: dict[str, Any] = {}
+        self._seconds = study.progress.get("seconds", 0.0)
+        self._synced = self._counted = time.monotonic()
+        self._first_work: tuple[float, float] | None = None
+
+    def note(self, trial: Trial, learned: Any = None) -> None:
+        self._changed[trial.id] = trial
+        if learned and (learned["sites"] or learned["regions"]):
+            self._learned[trial.id] = learned
+
+    def finish(self, trial: Trial, state: TrialState) -> None:
+        self.plan.finish(trial, state)
+        self.note(trial)
+        log.info(
+            "study %s, trial %s (%r, seed %d): %s",
+            self._study.id,
+            trial.id,
+            trial.arm,
+            trial.seed,
+            trial.error or state,
+        )
+
+    def _progress(self) -> dict[str, Any]:
+        now, counts = time.monotonic(), self.plan.progress()
+        self._seconds += (now - self._counted) * bool(self.slots)
+        self._counted = now
+        done, left = counts["finished"] + sum(self.running.values()), None
+        if self._first_work is None and any(self.running.values()):
+            self._first_work = now, done
+        if self._first_work and now - self._first_work[0] > 2 and done > self._first_work[1]:
+            left = round(
+                (counts["total"] - done) * (now - self._first_work[0]) / (done - self._first_work[1]), 1
+            )
+        timing = {"seconds": round(self._seconds, 1), "seconds_left": left}
+        return {**counts, "running": len(self.running), "phase": self.phase, **timing}
+
+    def common_failure(self, at_least: int) -> str | None:
+        """The error, if every finished trial failed, and in the same way."""
+        if not self.plan.ended.total() == self.plan.ended[TrialState.FAILED] >= at_least:
+            return None
+        errors = [
+            trial.error or "" for trial in self.plan.trials.values() if trial.state == TrialState.FAILED
+        ]
+        alike = len({re.sub(r"\d+", "", error) for error in errors}) == 1
+        return f"every trial failed: {errors[0]}" if alike or at_least == 1 else None
+
+    def sync(self, strict: bool = False, **fields: Any) -> None:
+        """Write what is new, a few times a second. Unless `strict`, a database that is away only delays that.
+
+        Raises Superseded if this driver has been replaced, and ActuneError if the study should stop.
+        """
+        if not strict and time.monotonic() - self._synced < _SYNC_SECONDS:
+            return
+        changed, wanted = list(self._changed.values()), len(self.running) + self.plan.startable()
+        try:
+            self.slots = self._trials.record(
+                self._study.id,
+                self._attempt,
+                changed,
+                self._learned,
+                progress=self._progress(),
+                wanted=wanted,
+                **fields,
+            )
+        except Unavailable as error:
+            if strict:
+                raise
+            log.warning("study %s: %s", self._study.id, error)
+            self._synced = time.monotonic() + 2
+            return
+        self._changed, self._learned, self._synced = {}, {}, time.monotonic()
+        with contextlib.suppress(OSError):
+            for trial in changed:
+                if trial.state.is_finished():
+                    Storage(self.storage).remove(checkpoint_name(self._study.id, trial.id))
+        limit = self._study.spec["limits"]["study_seconds"]
+        if not strict and limit and self._seconds > limit:
+            raise ActuneError(f"it reached its time limit of {limit:g} s")
+        if not strict and (failure := self.common_failure(_HOPELESS_AFTER)):
+            raise ActuneError(failure)
+
+    def keeps_model(self, trial: Trial) -> bool:
+        return trial.stage == "confirm" and trial.seed == self.plan.design.confirm_seeds[0]
+
+    def close(self, move: str, reason: str | None = None) -> None:
+        patiently(lambda: self.sync(strict=True))
+        current = (trial for entrant in self.plan.entrants() for trial in self.plan.runs(entrant).values())
+        kept = {model_name(self._study.id, trial.id) for trial in current}
+        with contextlib.suppress(OSError):
+            storage = Storage(self.storage)
+            for name in set(storage.names(self._study.id)) - kept if move == "complete" else ():
+                storage.remove(name)
+        patiently(lambda: self._studies.move(self._study.id, move, reason, self._attempt))

@@ -1,0 +1,244 @@
+"""Serves a study's plan to Ray Tune, and takes its workers' reports."""
+
+import json
+import os
+import shutil
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from actune.errors import ActuneError
+from search_spaces.trials import Trial, TrialState
+from service.dispatch.ledger import Ledger
+from service.provenance import provenance
+from service.store.tables import Study
+from workers import trainable
+
+_MOST_CRASHES = 3
+_GRACE_SECONDS = 5.0  # for a trial over the study's share to end by itself
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "100000000",  # the store is what a study resumes from
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000",
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "100000000",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+@dataclass
+class _Flight:
+    trial: Trial
+    heard: float = field(default_factory=time.monotonic)
+    in_tune: Any = None
+
+
+class Conductor(FIFOScheduler):
+    """Everything that the driver decides. Tune sees it as its scheduler, and reaches it from the searcher."""
+
+    def __init__(self, study: Study, execution: dict[str, Any], ledger: Ledger) -> None:
+        super().__init__()
+        self.ledger, self.plan, self.limits = ledger, ledger.plan, study.spec["limits"]
+        self.flights: dict[str, _Flight] = {}  # by Tune's id, oldest first
+        self.stop: ActuneError | None = None
+        self._controller: Any = None
+        self._over_since: float | None = None
+        self._provenance = provenance(study, execution)
+        self._order = {
+            **study.sources,
+            "study": study.id,
+            "fingerprint": execution["data"]["fingerprint"],
+            "numerics": execution["numerics"],
+            "storage": ledger.storage,
+            "time_limit": self.limits["trial_seconds"],
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its configuration, but a Tuner is never restored
+
+    def suggest(self, tune_id: str) -> dict[str, str] | str | None:
+        if not self.flights:  # Tune is then waiting in a loop that runs no callback
+            self.tend()
+        if self.stop or not (self.flights or self.plan.startable()):
+            return Searcher.FINISHED
+        if len(self.flights) >= self.ledger.slots or (trial := self.plan.next()) is None:
+            return None
+        network, training = self.plan.design.configure(self.plan.arm_of(trial), trial.params)
+        self.flights[tune_id] = _Flight(trial)
+        trial.state, self.ledger.running[trial.id] = TrialState.RUNNING, 0
+        self.ledger.note(trial)
+        order = self._order | {
+            "trial": trial.id,
+            "network": network,
+            "training": training,
+            "seed": trial.seed,
+            "test": trial.stage == "confirm",
+            "pauses": self.plan.pauses(trial),
+            "keep_model": {"arm": trial.arm, "provenance": self._provenance}
+            if self.ledger.keeps_model(trial)
+            else None,
+        }
+        return {"order": json.dumps(order)}
+
+    def _land(self, tune_id: str, state: TrialState | None) -> None:
+        """End a flight: in a final `state`, or with its trial waiting to run again."""
+        trial = self.flights.pop(tune_id).trial
+        del self.ledger.running[trial.id]
+        if state is None:
+            self.plan.put_back(trial)
+            self.ledger.note(trial)
+        else:
+            self.ledger.finish(trial, state)
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._controller = tune_controller._tune_controller
+        self.flights[trial.trial_id].in_tune = trial
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        if (flight := self.flights.get(trial.trial_id)) is None:
+            return self.CONTINUE  # its worker is being retired
+        report, ours = json.loads(result["report"]), flight.trial
+        flight.heard, state = time.monotonic(), TrialState(report["state"])
+        for name in ("curves", "train_seconds", "result", "failure", "error"):
+            setattr(ours, name, report.get(name, getattr(ours, name)))
+        self.ledger.phase = report.get("waiting")
+        self.ledger.running[ours.id] = report.get("done", 0)
+        self.ledger.note(ours, report.get("learned"))
+        if state == TrialState.RUNNING and not (report.get("pause") and self.plan.should_prune(ours)):
+            return self.CONTINUE
+        self._land(trial.trial_id, TrialState.PRUNED if state == TrialState.RUNNING else state)
+        if ours.failure in ("device_error", "out_of_memory"):
+            ray.kill(trial.temporary_state.ray_actor)  # its next trial would inherit the damage
+            return self.CONTINUE
+        return self.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        if (flight := self.flights.get(trial.trial_id)) is None:
+            return
+        ours, error = flight.trial, trial.get_error()
+        ours.crashes += 1
+        if ours.crashes >= _MOST_CRASHES:
+            starved = isinstance(error, ray.exceptions.OutOfMemoryError) or "running low on memory" in str(
+                error
+            )
+            ours.failure = "out_of_memory" if starved else "crashed"
+            ours.error = f"its worker died {_MOST_CRASHES} times" + (", out of memory" if starved else "")
+        self._land(trial.trial_id, TrialState.FAILED if ours.failure else None)
+
+    def _end_hung(self) -> None:
+        now, limit = time.monotonic(), self.limits["stall_seconds"]
+        for tune_id, flight in list(self.flights.items()):
+            if flight.in_tune.status != "RUNNING":
+                flight.heard = now
+            elif now - flight.heard > limit:
+                flight.trial.failure, flight.trial.error = "hung", f"it finished no batch for {limit:g} s"
+                self._land(tune_id, TrialState.FAILED)
+                ray.kill(flight.in_tune.temporary_state.ray_actor)
+
+    def _keep_to_share(self) -> None:
+        if len(self.flights) <= self.ledger.slots:
+            self._over_since = None
+        elif time.monotonic() - (since := self._over_since or time.monotonic()) < _GRACE_SECONDS:
+            self._over_since = since
+        else:
+            tune_id, youngest = list(self.flights.items())[-1]
+            self._land(tune_id, None)
+            self._controller.stop_trial(youngest.in_tune)
+        if (
+            self._controller
+            and len(self.flights) >= self.ledger.slots
+            and not self._controller._pending_trials
+        ):
+            self._controller._cleanup_cached_actors(
+                force_all=True
+            )  # an idle actor holds another study's share
+
+    def tend(self) -> None:
+        before = time.monotonic()
+        try:
+            self.ledger.sync()
+        except ActuneError as error:
+            self.stop = self.stop or error
+        for flight in self.flights.values():  # a slow database is not a trial's fault
+            flight.heard += time.monotonic() - before
+        self._end_hung()
+        self._keep_to_share()
+
+
+class _Searcher(Searcher):
+    def __init__(self, conductor: Conductor) -> None:
+        super().__init__()
+        self.conductor = conductor
+
+    def suggest(self, trial_id: str) -> Any:
+        return self.conductor.suggest(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+
+class _Tending(tune.Stopper):
+    """Tune asks `stop_all` on every turn of its loop."""
+
+    def __init__(self, conductor: Conductor) -> None:
+        self.conductor = conductor
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        self.conductor.tend()
+        return self.conductor.stop is not None
+
+
+def run(study: Study, execution: dict[str, Any], ledger: Ledger) -> None:
+    """Train all that the plan has left. Raises ActuneError if the study stops short of that."""
+    os.environ.update(_TUNE_SETTINGS)
+    if study.design["candidates"] and study.design["groups"] is None:  # the plan will build models
+        from workers import plugins
+
+        plugins.load(study.sources["plugins"])
+    conductor = Conductor(study, execution, ledger)
+    session = Path(ray._private.worker._global_node.get_session_dir_path())  # type: ignore[union-attr]
+    name = f"{study.id}-{study.attempt}"
+    needs = {"cpu": study.resources["cpus"], "gpu": study.resources["gpus"]}
+    try:
+        if ledger.plan.startable():
+            tune.Tuner(
+                tune.with_resources(trainable.Trial, needs),
+                tune_config=tune.TuneConfig(
+                    search_alg=_Searcher(conductor),
+                    scheduler=conductor,
+                    num_samples=-1,
+                    reuse_actors=True,
+                    trial_name_creator=lambda trial: trial.trial_id,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                ),
+                run_config=tune.RunConfig(
+                    name=name,
+                    storage_path=str(session / "tune"),
+                    stop=_Tending(conductor),
+                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                    verbose=0,
+                ),
+            ).fit()
+    finally:
+        for folder in (session / "tune" / name, *session.glob(f"artifacts/*/{name}")):
+            shutil.rmtree(folder, ignore_errors=True)
+    if conductor.stop:
+        raise conductor.stop
+    if ledger.running or ledger.plan.startable():
+        raise RuntimeError("Tune ended before the plan did")
+    if failure := ledger.common_failure(1):
+        raise ActuneError(failure)

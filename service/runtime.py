@@ -1,0 +1,41 @@
+"""A running Actune: the store, a cluster and the queue between them."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from service.dispatch.cluster import Cluster, attach
+from service.dispatch.embedded import EmbeddedCluster
+from service.dispatch.study_queue import StudyQueue
+from service.settings import Settings
+from service.store.database import Database
+from service.store.tokens import TokenStore
+from service.studies import Studies
+
+
+@dataclass(frozen=True)
+class Runtime:
+    settings: Settings
+    studies: Studies
+    tokens: TokenStore
+    cluster: Cluster
+    queue: StudyQueue
+
+
+@contextlib.contextmanager
+def open_store(settings: Settings) -> Iterator[Database]:
+    with contextlib.closing(Database(settings.database)) as database:
+        database.migrate()
+        yield database
+
+
+@contextlib.contextmanager
+def running(settings: Settings, only_own: bool = False) -> Iterator[Runtime]:
+    """With `only_own`, it runs just the studies that it adds itself, and cancels them if it ends first."""
+    cluster = attach(settings) if settings.ray_address else EmbeddedCluster(settings, usual_port=not only_own)
+    with contextlib.closing(cluster), open_store(settings) as database:
+        studies = Studies(settings, database)
+        with contextlib.closing(
+            StudyQueue(settings, studies.store, cluster, studies.tidy, only_own)
+        ) as queue:
+            yield Runtime(settings, studies, TokenStore(database), cluster, queue)

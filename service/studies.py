@@ -1,0 +1,219 @@
+"""Everything that can be done with studies. The REST routes and `actune run` both go through here."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import secrets
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from actune.errors import Conflict, NotFound, TooMany
+from search_spaces.design import Design
+from search_spaces.plan import Plan
+from search_spaces.spec import Spec
+from service import documents
+from service.analysis.report import Report
+from service.documents import Activations, Page, StudyDetail, StudySummary, TrialDetail, TrialSummary
+from service.settings import Settings
+from service.states import StudyState
+from service.store.database import Database
+from service.store.studies import LEASE_SECONDS, StudyStore, Superseded
+from service.store.tables import Study
+from service.store.trials import TrialStore
+from workers.storage import Storage, model_name
+
+if TYPE_CHECKING:
+    from service.submission import Checked
+
+_MOST_CHECKS_AT_ONCE = 32
+
+
+class Studies:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.settings = settings
+        self.store, self._trials = StudyStore(database), TrialStore(database)
+        self.plugin_sources = settings.plugin_sources()
+        self._storage = Storage(settings.storage_uri)
+        self._checks = threading.Semaphore(_MOST_CHECKS_AT_ONCE)
+        self._report = functools.lru_cache(maxsize=64)(self._analyse)
+
+    def load_plugins(self) -> None:
+        from service import submission
+
+        submission.load_plugins(self.plugin_sources)
+
+    @functools.cached_property
+    def catalog(self) -> dict[str, Any]:
+        from service.catalog import catalog
+
+        self.load_plugins()
+        return catalog()
+
+    @functools.cached_property
+    def schema(self) -> dict[str, Any]:
+        from service.catalog import study_schema
+
+        self.load_plugins()
+        return study_schema()
+
+    def check(self, document: Mapping[str, Any], folders: Sequence[Path] | None = None) -> "Checked":
+        from service import submission
+
+        if not self._checks.acquire(blocking=False):
+            raise TooMany(f"{_MOST_CHECKS_AT_ONCE} studies are being checked already: try again shortly")
+        try:
+            return submission.check(document, self.plugin_sources, folders)
+        finally:
+            self._checks.release()
+
+    def _room(self) -> None:
+        if len(self.store.queue()) >= self.settings.max_queued:
+            raise TooMany(f"the queue is full: {self.settings.max_queued} studies are waiting")
+
+    def add(
+        self,
+        checked: "Checked",
+        caller: str,
+        key: str | None = None,
+        digest: str = "",
+        owner: str | None = None,
+    ) -> Study | None:
+        plan, spec = Plan("", checked.design), checked.spec
+        return self.store.add(
+            id=secrets.token_hex(6),
+            name=spec.name or f"{spec.dataset['name']} {checked.design.arms[0].model['name']}",
+            priority=spec.priority,
+            submitted_by=caller,
+            idempotency_key=key,
+            request_digest=digest,
+            progress=plan.progress(),
+            wanted=plan.startable(),
+            resources=spec.resources.model_dump(),
+            spec=spec.model_dump(),
+            design=checked.design.model_dump(),
+            sources=checked.sources,
+            owner=owner,
+            lease_until=time.time() + LEASE_SECONDS if owner else 0,
+        )
+
+    def submit(self, document: Mapping[str, Any], caller: str, key: str | None = None) -> StudyDetail:
+        """A repeat with the same `key` returns the study that the first call made."""
+        digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+        study = self.store.with_key(caller, key) if key else None
+        if study is None:
+            self._room()
+            study = self.add(self.check(document), caller, key, digest) or self.store.with_key(
+                caller, key or ""
+            )
+        if study is None or study.request_digest != digest:
+            raise Conflict("this Idempotency-Key was used for a different study")
+        return documents.study_document(StudyDetail, study, self.store.queue())
+
+    def get(self, id: str) -> StudyDetail:
+        study = self.store.get(id, whole=True)
+        return documents.study_document(
+            StudyDetail, study, self.store.queue() if study.state == StudyState.QUEUED else []
+        )
+
+    def page(self, cursor: int | None, limit: int, state: str | None = None) -> Page[StudySummary]:
+        found = self.store.page(cursor, limit + 1, state)
+        queue = self.store.queue() if any(study.state == StudyState.QUEUED for study in found) else []
+        items = [documents.study_document(StudySummary, study, queue) for study in found[:limit]]
+        return Page(items=items, next=str(found[limit - 1].sequence) if found[limit:] else None)
+
+    def move(self, id: str, move: str) -> StudyDetail:
+        """Cancel, pause or resume."""
+        if move == "resume":
+            self._room()
+        self.store.move(id, move)
+        self.tidy(id)
+        return self.get(id)
+
+    def extend(self, id: str, document: Mapping[str, Any]) -> StudyDetail:
+        from service import submission
+
+        study = self.store.get(id, whole=True)
+        if not StudyState(study.state).is_finished():
+            raise Conflict(f"cannot extend a study that is {study.state}")
+        self._room()
+        self.load_plugins()
+        old = submission.Checked(Spec(**study.spec), Design(**study.design), study.sources)
+        (new, added), trials = submission.extended(old, document), self._trials.of(id)
+        plan, seen = Plan(id, new.design, trials), any("test_accuracy" in trial.result for trial in trials)
+        record = {
+            "at": datetime.now(UTC).isoformat(),
+            "added": added,
+            "results_seen": seen,
+            "request": dict(document),
+        }
+        try:
+            self.store.move(
+                id,
+                "extend",
+                attempt=study.attempt,
+                spec=new.spec.model_dump(),
+                design=new.design.model_dump(),
+                extensions=[*study.extensions, record],
+                sources=study.sources | {"plugins": self.plugin_sources | study.sources["plugins"]},
+                progress=plan.progress(),
+                wanted=plan.startable(),
+            )
+        except Superseded:
+            raise Conflict("the study changed while it was being extended") from None
+        return self.get(id)
+
+    def delete(self, id: str) -> None:
+        self.store.delete(id)
+        self.tidy(id)
+
+    def tidy(self, id: str) -> None:
+        """Remove the files that a study no longer needs."""
+        with contextlib.suppress(OSError):
+            try:
+                finished = StudyState(self.store.get(id).state).is_finished()
+            except NotFound:
+                self._storage.remove_folder(id)
+                return
+            for name in self._storage.names(id) if finished else ():
+                if not name.endswith(".safetensors"):
+                    self._storage.remove(name)
+
+    def _analyse(self, id: str, version: int) -> Report:
+        # Trials first: they are then never ahead of the design, and the test split's size is known.
+        trials = self._trials.of(id)
+        study = self.store.get(id, whole=True)
+        return Report(
+            study, trials if study.version == version or not study.finished_at else self._trials.of(id)
+        )
+
+    def report(self, id: str) -> Report:
+        return self._report(id, self.store.get(id).version)
+
+    def trials(self, id: str, cursor: int | None, limit: int, **equal: str | None) -> Page[TrialSummary]:
+        found = self._trials.of(self.store.get(id).id, -1 if cursor is None else cursor, limit + 1, **equal)
+        items = list(map(documents.trial_summary, found[:limit]))
+        return Page(items=items, next=str(found[limit - 1].number) if found[limit:] else None)
+
+    def trial(self, id: str) -> TrialDetail:
+        study, trial = self._trials.get(id)
+        report = self.report(study)
+        network, training = report.plan.design.configure(report.plan.arm_of(trial), trial.params)
+        kept = any(row.trial == id for row in report.leaderboard.rows)
+        summary = documents.trial_summary(trial).model_dump()
+        return TrialDetail(
+            **summary, study=study, curves=trial.curves, network=network, training=training, has_model=kept
+        )
+
+    def activations(self, id: str) -> Activations:
+        return Activations(**self._trials.learned(self._trials.get(id)[1].id) or {})
+
+    def model(self, id: str) -> bytes:
+        study, trial = self._trials.get(id)
+        if (content := self._storage.read(model_name(study, trial.id))) is None:
+            raise NotFound("this trial's model is not stored: only each arm's first confirm run keeps one")
+        return content

@@ -1,0 +1,1 @@
+"""The web page, and the same page as a self-contained report."""
