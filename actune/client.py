@@ -13,15 +13,7 @@ from urllib.parse import quote
 import httpx
 
 from actune.display import Document, follow, status_line
-from actune.errors import (
-    STATUSES,
-    ActuneError,
-    InvalidStudy,
-    SettingError,
-    StudyStopped,
-    Unauthorized,
-    Unavailable,
-)
+from actune.errors import STATUSES, ActuneError, InvalidStudy, SettingError, StudyStopped, Unauthorized, Unavailable
 from actune.home import home
 from actune.options import unknown
 
@@ -45,9 +37,7 @@ def _error(response: httpx.Response) -> ActuneError:
     except (ValueError, KeyError, TypeError):
         detail, fields = f"{response.url.host} answered {response.status_code}, but not as Actune does", []
     if response.status_code in (413, 422):
-        return InvalidStudy(
-            [SettingError(e["message"], e["field"]) for e in fields] or [SettingError(detail)]
-        )
+        return InvalidStudy([SettingError(e["message"], e["field"]) for e in fields] or [SettingError(detail)])
     kinds = {status: kind for kind, status in STATUSES.items()} | {502: Unavailable, 504: Unavailable}
     return kinds.get(response.status_code, ActuneError)(detail)
 
@@ -123,9 +113,7 @@ class Client:
 
     def _body(self, study: StudyLike) -> bytes:
         if isinstance(study, Mapping):
-            return json.dumps(
-                study, default=lambda v: v.tolist() if hasattr(v, "tolist") else os.fspath(v)
-            ).encode()
+            return json.dumps(study, default=lambda v: v.tolist() if hasattr(v, "tolist") else os.fspath(v)).encode()
         if Path(study).is_file():
             return Path(study).read_bytes()
         presets = {preset["name"]: preset["study"] for preset in self.catalog()["presets"]}
@@ -136,9 +124,7 @@ class Client:
     def submit(self, study: StudyLike, idempotency_key: str | None = None) -> "Study":
         """Queue a study, given as a mapping, a file or a preset's name. Retries cannot queue it twice."""
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
-        return Study(
-            self, self.request("POST", "/studies", content=self._body(study), headers=headers).json()
-        )
+        return Study(self, self.request("POST", "/studies", content=self._body(study), headers=headers).json())
 
     def validate(self, study: StudyLike) -> Document:
         """The arms, sites and trial count, without queueing anything."""

@@ -56,17 +56,9 @@ def follow(fetch: Callable[[], Document], show: bool = True, timeout: float | No
             study, now = _patiently(fetch, min(_OUTAGE_SECONDS, timeout or _OUTAGE_SECONDS)), time.monotonic()
             line, stopped = status_line(study), study["state"] in _STOPPED
             bar.update(
-                task,
-                completed=study["progress"]["finished"],
-                total=study["progress"]["total"],
-                description=line,
+                task, completed=study["progress"]["finished"], total=study["progress"]["total"], description=line
             )
-            if (
-                show
-                and not live
-                and line != logged[1]
-                and (stopped or now - logged[0] > max(3, (now - start) / 20))
-            ):
+            if show and not live and line != logged[1] and (stopped or now - logged[0] > max(3, (now - start) / 20)):
                 console.out(line, highlight=False)
                 logged = now, line
             if stopped:

@@ -59,8 +59,7 @@ class StudyStopped(ActuneError):
 
     def __init__(self, id: str, state: str, reason: str | None) -> None:
         super().__init__(
-            f"study {id} {'failed' if state == 'failed' else f'was {state}'}"
-            + (f": {reason}" if reason else "")
+            f"study {id} {'failed' if state == 'failed' else f'was {state}'}" + (f": {reason}" if reason else "")
         )
         self.state = state
 

@@ -35,9 +35,7 @@ def _fractional(base: str, x: Tensor, order: Tensor | float, method: str, step: 
     elif order.numel():
         for extreme in map(float, order.detach().aminmax()):
             if not low - _SLACK <= extreme <= high + _SLACK:
-                raise SettingError(
-                    f"fractional_{base} takes orders from {low:g} to {high:g}, got {extreme:g}"
-                )
+                raise SettingError(f"fractional_{base} takes orders from {low:g} to {high:g}, got {extreme:g}")
     if order.dim():
         if order.dtype == torch.float64:
             x = x.double()

@@ -39,9 +39,7 @@ def survey_model(model: Choice, shape: tuple[int, ...], classes: int) -> Survey:
 def activations_by_site(network: Mapping[str, Any], count: int) -> dict[int, Choice]:
     """The sites that do not keep the model's own activation. Later `changes` override earlier ones."""
     return {
-        number: change["activation"]
-        for change in network["changes"]
-        for number in select(change["placement"], count)
+        number: change["activation"] for change in network["changes"] for number in select(change["placement"], count)
     }
 
 

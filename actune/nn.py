@@ -13,15 +13,7 @@ from actune.kernels import formulas
 from actune.kernels.branches import BRANCHES
 from actune.options import Option, complete
 
-__all__ = [
-    "Adaptive",
-    "FractionalReLU",
-    "FractionalSoftplus",
-    "FractionalTanh",
-    "Gated",
-    "PReLU",
-    "ScaledReLU",
-]
+__all__ = ["Adaptive", "FractionalReLU", "FractionalSoftplus", "FractionalTanh", "Gated", "PReLU", "ScaledReLU"]
 
 # None: one shape for the layer. A number: one per channel. A tuple, such as (C, H, W): one per node.
 Features = int | Sequence[int] | None
@@ -167,9 +159,7 @@ class Gated(Adaptive):
         "branches": Option(
             str, ["sigmoid", "tanh", "relu"], "the functions to mix", choices=tuple(BRANCHES), length=(1, 12)
         ),
-        "start": Option(
-            str, "half", "all gates half open, or close to one branch", choices=("half", *BRANCHES)
-        ),
+        "start": Option(str, "half", "all gates half open, or close to one branch", choices=("half", *BRANCHES)),
         "gate_cost": Option(float, 0.0, "the loss added when all of this site's gates are open", low=0),
         **_learning_options(100.0),
     }

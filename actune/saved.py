@@ -18,8 +18,7 @@ FORMAT = 1
 
 def to_bytes(tensors: Mapping[str, Tensor], description: Mapping[str, Any] | None = None) -> bytes:
     flat = {
-        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, tensor in tensors.items()
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
     }
     return safetensors.torch.save(flat, {"actune": json.dumps({"format": FORMAT, **(description or {})})})
 

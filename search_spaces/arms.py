@@ -44,16 +44,10 @@ class Problems(list[SettingError]):
 
 def _brief(value: Any) -> str:
     if ranges.varies(value):
-        return (
-            "|".join(map(_brief, value["choices"]))
-            if "choices" in value
-            else f"{value['low']}..{value['high']}"
-        )
+        return "|".join(map(_brief, value["choices"])) if "choices" in value else f"{value['low']}..{value['high']}"
     if isinstance(value, list):
         return "+".join(map(_brief, value))
-    return (
-        value if isinstance(value, str) else f"{value:g}" if isinstance(value, float) else json.dumps(value)
-    )
+    return value if isinstance(value, str) else f"{value:g}" if isinstance(value, float) else json.dumps(value)
 
 
 def _choice(table: Table[Any], given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -65,9 +59,7 @@ def _choice(table: Table[Any], given: Mapping[str, Any]) -> tuple[str, dict[str,
     label = settings.pop("label", None)
     if label is not None and not (isinstance(label, str) and 0 < len(label) <= 100):
         raise SettingError(f"must be text of 1 to 100 characters, got {show(label)}", "label")
-    changed = ", ".join(
-        f"{k}={_brief(v)}" for k, v in sorted(settings.items()) if v != entry.options[k].default
-    )
+    changed = ", ".join(f"{k}={_brief(v)}" for k, v in sorted(settings.items()) if v != entry.options[k].default)
     defaults = {key: option.default for key, option in entry.options.items()}
     return label or (f"{name}({changed})" if changed else name), {"name": name, **defaults, **settings}
 
@@ -78,8 +70,7 @@ def _activation(given: Mapping[str, Any], sites: list[Site]) -> Candidate:
         with torch.device("meta"):
             # Only a shape for every node can be large.
             built = [
-                ACTIVATIONS.build(corner, s)
-                for s in (sites if corner.get("granularity") == "node" else sites[:1])
+                ACTIVATIONS.build(corner, s) for s in (sites if corner.get("granularity") == "node" else sites[:1])
             ]
         if (count := sum(p.numel() for module in built for p in module.parameters())) > MOST_PARAMETERS:
             raise SettingError(f"would add {count:,} parameters, but the limit is {MOST_PARAMETERS:,}")
@@ -123,18 +114,11 @@ def _check_search(spec: Spec, design: Design, problems: Problems) -> None:
             raise SettingError("more than accuracy needs `mode: search`")
     with problems.at("search.sampler"):
         for arm in design.arms if design.sampler == "grid" else ():
-            if endless := [
-                name for name, span in design.space(arm).items() if ranges.size(span) == float("inf")
-            ]:
+            if endless := [name for name, span in design.space(arm).items() if ranges.size(span) == float("inf")]:
                 raise SettingError(f"a grid needs `choices` or a `step` for `{endless[0]}`")
-            if (
-                design.budget(arm) == design.trials_per_arm
-                and design.cells(arm, design.trials_per_arm) is None
-            ):
+            if design.budget(arm) == design.trials_per_arm and design.cells(arm, design.trials_per_arm) is None:
                 limit = "`trials_per_arm`" if spec.search.trials_per_arm else "the limit"
-                raise SettingError(
-                    f"the grid of `{arm.name}` has more cells than {limit}, {design.trials_per_arm}"
-                )
+                raise SettingError(f"the grid of `{arm.name}` has more cells than {limit}, {design.trials_per_arm}")
 
 
 def _compared(spec: Spec, model: _Model, candidates: list[Candidate], problems: Problems) -> list[Arm]:
@@ -147,16 +131,23 @@ def _compared(spec: Spec, model: _Model, candidates: list[Candidate], problems: 
     if len(candidates) * len(placements) > MOST_ARMS:
         problems.append(
             SettingError(
-                f"these make {len(candidates) * len(placements)} arms, but the limit is {MOST_ARMS}",
-                "activations",
+                f"these make {len(candidates) * len(placements)} arms, but the limit is {MOST_ARMS}", "activations"
             )
         )
         return []
     return [
-        model.arm(p, name=f"{c.label}@{p}", role="activation", activation=c.choice["name"], family=c.family, label=c.label, choice=c.choice)
+        model.arm(
+            p,
+            name=f"{c.label}@{p}",
+            role="activation",
+            activation=c.choice["name"],
+            family=c.family,
+            label=c.label,
+            choice=c.choice,
+        )
         for c in candidates
         for p in placements
-    ]  # fmt: skip
+    ]
 
 
 def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
@@ -168,9 +159,7 @@ def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
             training |= ranges.checked(TRAINING, {name: value})
     if len(shape) != 3 and any(c.get("augment", "none") != "none" for c in ranges.corners(training)):
         problems.append(
-            SettingError(
-                f"needs images, but the data's examples have shape {list(shape)}", "training.augment"
-            )
+            SettingError(f"needs images, but the data's examples have shape {list(shape)}", "training.augment")
         )
     model = None
     with problems.at("model"):
@@ -197,9 +186,7 @@ def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
                 raise SettingError(f"{show(reference.label)} is listed twice")
             references.append(reference)
     if searching and spec.placements:
-        problems.append(
-            SettingError("`mode: search` chooses each site's activation, so it takes none", "placements")
-        )
+        problems.append(SettingError("`mode: search` chooses each site's activation, so it takes none", "placements"))
     if searching and not spec.activations:
         problems.append(SettingError("`mode: search` needs some to choose from", "activations"))
     compared = _compared(spec, model, candidates, problems) if model and sites and not searching else []
@@ -214,10 +201,7 @@ def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
             baseline = _activation({"name": own}, sites)
         if baseline and baseline.label not in [candidate.label for candidate in candidates]:
             candidates.insert(0, baseline)  # a site may also stay as it is
-    arms += [
-        r.arm(name=f"reference:{r.label}", role="reference", activation=r.own, family="fixed")
-        for r in references
-    ]
+    arms += [r.arm(name=f"reference:{r.label}", role="reference", activation=r.own, family="fixed") for r in references]
     fixed_model = not any(map(ranges.varies, model.choice.values()))
     design = Design(
         arms=arms,

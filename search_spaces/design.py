@@ -81,9 +81,7 @@ class Design(BaseModel):
             return self.groups
         from actune.network import survey_model
 
-        return groups_of(
-            [site.shape for site in survey_model(model, self.shape, self.classes).sites], self.per
-        )
+        return groups_of([site.shape for site in survey_model(model, self.shape, self.classes).sites], self.per)
 
     def walk(self, arm: Arm, pick: Pick) -> tuple[dict[str, Any], dict[str, Any]]:
         """The network and training settings, asking `pick` for each value that varies.
@@ -96,11 +94,7 @@ class Design(BaseModel):
 
         settings, model = training.completed(fixed("", self.training)), fixed("model.", arm.model)
         changes = []
-        if (
-            self.baseline
-            and arm.role in ("baseline", "activation")
-            and (arm.placement != "all" or not arm.choice)
-        ):
+        if self.baseline and arm.role in ("baseline", "activation") and (arm.placement != "all" or not arm.choice):
             changes.append({"activation": fixed("baseline.", self.baseline), "placement": "all"})
         if arm.choice:
             changes.append({"activation": fixed("activation.", arm.choice), "placement": arm.placement})
@@ -154,8 +148,4 @@ class Design(BaseModel):
             cells = self.cells(arm, self.trials_per_arm)
             return self.trials_per_arm if cells is None else len(cells)
         space = self.space(arm)
-        return (
-            int(min(self.trials_per_arm, math.prod(map(float, map(ranges.size, space.values())))))
-            if space
-            else 0
-        )
+        return int(min(self.trials_per_arm, math.prod(map(float, map(ranges.size, space.values()))))) if space else 0

@@ -30,11 +30,7 @@ class _Loader(_Base):  # type: ignore[misc]
     """Without YAML 1.1's surprises: `010` is ten, and dates, `no` and `1:30` stay text."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        _mapping(
-            (key.value, None)
-            for key, _ in node.value
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<"
-        )
+        _mapping((key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<")
         return super().construct_mapping(node, deep)
 
     def construct_int(self, node: yaml.ScalarNode) -> Any:
@@ -99,9 +95,7 @@ def _plain(document: Any) -> Any:
 def parse_value(text: str) -> Any:
     try:
         try:
-            return _plain(
-                json.loads(text, object_pairs_hook=_mapping)
-            )  # YAML refuses some JSON, such as tabs
+            return _plain(json.loads(text, object_pairs_hook=_mapping))  # YAML refuses some JSON, such as tabs
         except (json.JSONDecodeError, RecursionError):
             _check_events(text)
             return _plain(yaml.load(text, _Loader))
@@ -109,8 +103,7 @@ def parse_value(text: str) -> Any:
         raise
     except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
         raise SettingError(
-            "not valid YAML or JSON: "
-            + " ".join(str(error).replace('"<unicode string>", ', "").split())[:400]
+            "not valid YAML or JSON: " + " ".join(str(error).replace('"<unicode string>", ', "").split())[:400]
         ) from None
 
 

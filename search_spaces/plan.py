@@ -18,9 +18,7 @@ class Plan:
         self.budgets = {arm.name: design.budget(arm) for arm in design.arms}
         self.trials: dict[str, Trial] = {}
         self.tuning: defaultdict[str, list[Trial]] = defaultdict(list)
-        self.confirming: defaultdict[tuple[str, str], dict[int, Trial]] = defaultdict(
-            dict
-        )  # by arm and params
+        self.confirming: defaultdict[tuple[str, str], dict[int, Trial]] = defaultdict(dict)  # by arm and params
         self.waiting: list[Trial] = []  # cut off, and to be run again
         self.ended: Counter[str] = Counter()
         self._entrants: dict[str, list[Entrant]] = {}
@@ -42,18 +40,14 @@ class Plan:
 
     def _new(self, arm: Arm, stage: Any, seed: int, params: Params) -> Trial:
         identity = trial_id(self.study, arm.name, seed, params)
-        trial = Trial(
-            id=identity, number=len(self.trials), arm=arm.name, stage=stage, seed=seed, params=params
-        )
+        trial = Trial(id=identity, number=len(self.trials), arm=arm.name, stage=stage, seed=seed, params=params)
         self._add(trial)
         return trial
 
     def entrants(self) -> list[Entrant]:
         for arm in self.design.arms:
             if arm.name not in self._entrants:
-                self._entrants[arm.name] = entrants(
-                    self.design, arm, self.budgets[arm.name], self.tuning[arm.name]
-                )
+                self._entrants[arm.name] = entrants(self.design, arm, self.budgets[arm.name], self.tuning[arm.name])
         return [entrant for arm in self.design.arms for entrant in self._entrants[arm.name]]
 
     def runs(self, entrant: Entrant) -> dict[int, Trial]:
@@ -137,9 +131,7 @@ class Plan:
     def startable(self) -> int:
         """How many trials could start now."""
         tune = sum(self.budgets[arm.name] - len(self.tuning[arm.name]) for arm in self._untuned())
-        return (
-            len(self.waiting) + tune + sum(self.design.seeds - len(self.runs(e)) for e in self._unconfirmed())
-        )
+        return len(self.waiting) + tune + sum(self.design.seeds - len(self.runs(e)) for e in self._unconfirmed())
 
     def progress(self) -> dict[str, int]:
         """Trials planned in all, finished, and in each final state."""

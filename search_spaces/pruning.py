@@ -16,9 +16,7 @@ _FEWEST_EPOCHS = 3
 
 def rungs(epochs: int) -> dict[int, int]:
     """The epochs after which a trial may be pruned, each with its step for Optuna."""
-    return (
-        {max(1, round(epochs * step / _WHOLE)): step for step in _RUNGS} if epochs >= _FEWEST_EPOCHS else {}
-    )
+    return {max(1, round(epochs * step / _WHOLE)): step for step in _RUNGS} if epochs >= _FEWEST_EPOCHS else {}
 
 
 class Pruning:

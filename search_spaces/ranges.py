@@ -19,16 +19,12 @@ def varies(value: Any) -> bool:
 def _checked(option: Option, value: Any) -> Any:
     if not varies(value):
         if isinstance(value, list) and option.length is None:
-            raise SettingError(
-                f"must be one value, got {show(value)}: to search them, write {{choices: [...]}}"
-            )
+            raise SettingError(f"must be one value, got {show(value)}: to search them, write {{choices: [...]}}")
         return option.check(value)
     if "choices" in value:
         choices = value["choices"]
         if len(value) > 1 or not isinstance(choices, list) or not 1 <= len(choices) <= _MOST_CHOICES:
-            raise SettingError(
-                f"must be `choices` alone, with 1 to {_MOST_CHOICES} values, got {show(value)}"
-            )
+            raise SettingError(f"must be `choices` alone, with 1 to {_MOST_CHOICES} values, got {show(value)}")
         with at("choices"):
             distinct = list({repr(checked): checked for checked in map(option.check, choices)}.values())
         return {"choices": distinct} if len(distinct) > 1 else distinct[0]
@@ -36,9 +32,7 @@ def _checked(option: Option, value: Any) -> Any:
         raise SettingError(f"cannot be a range, got {show(value)}: use {{choices: [...]}}")
     end = dataclasses.replace(option, required=True, help="a range has `low` and `high`")
     step = Option(option.kind, None, "", above=0)
-    span = complete(
-        {"low": end, "high": end, "log": Option(bool, False, ""), "step": step, "choices": step}, value
-    )
+    span = complete({"low": end, "high": end, "log": Option(bool, False, ""), "step": step, "choices": step}, value)
     del span["choices"]  # listed only so that a misspelling of it is recognised
     if span["low"] > span["high"]:
         raise SettingError(f"`low` must not be above `high`, got {show(value)}")
@@ -87,11 +81,7 @@ def corners(settings: Mapping[str, Any]) -> list[dict[str, Any]]:
     ends = {k: v.get("choices") or [v["low"], v["high"]] for k, v in settings.items() if varies(v)}
     lowest = {**settings, **{name: options[0] for name, options in ends.items()}}
     highest = {**settings, **{name: options[-1] for name, options in ends.items()}}
-    found = [
-        lowest,
-        highest,
-        *({**lowest, name: value} for name, options in ends.items() for value in options),
-    ]
+    found = [lowest, highest, *({**lowest, name: value} for name, options in ends.items() for value in options)]
     return list({repr(corner): corner for corner in found}.values())
 
 

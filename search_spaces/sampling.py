@@ -49,9 +49,7 @@ def described(design: Design, arm: Arm, trial: Trial) -> dict[str, Any]:
     """The arguments of `optuna.create_trial` that do not depend on how the trial went."""
     return {
         "params": {name: _label(value) for name, value in trial.params.items()},
-        "distributions": {
-            name: _distribution(span) for name, span in design.space(arm, trial.params).items()
-        },
+        "distributions": {name: _distribution(span) for name, span in design.space(arm, trial.params).items()},
         "user_attrs": {"id": trial.id, "state": str(trial.state)},
     }
 
@@ -73,7 +71,7 @@ def frozen(design: Design, arm: Arm, trial: Trial) -> FrozenTrial:
 
 
 def new_study(design: Design, arm: Arm, **options: Any) -> optuna.Study:
-    directions = ["maximize" if name == "accuracy" else "minimize" for name in objectives_of(design, arm)]
+    directions: Any = ["maximize" if name == "accuracy" else "minimize" for name in objectives_of(design, arm)]
     return optuna.create_study(directions=directions, **options)
 
 
@@ -85,9 +83,7 @@ def _ask(design: Design, arm: Arm, study: optuna.Study) -> Params:
         if isinstance(distribution, CategoricalDistribution):
             drawn = trial.suggest_categorical(name, distribution.choices)
         else:
-            suggest: Any = (
-                trial.suggest_int if isinstance(distribution, IntDistribution) else trial.suggest_float
-            )
+            suggest: Any = trial.suggest_int if isinstance(distribution, IntDistribution) else trial.suggest_float
             drawn = suggest(name, span["low"], span["high"], log=span["log"], step=span["step"])
         params[name] = _value(span, drawn)
         return params[name]

@@ -22,10 +22,7 @@ class Entrant:
 
 def costs(trial: Trial, objectives: Sequence[str]) -> list[float]:
     """A completed trial's objectives, all to be minimised."""
-    return [
-        -trial.accuracies[-1] if name == "accuracy" else trial.result[_RESULT_KEYS[name]]
-        for name in objectives
-    ]
+    return [-trial.accuracies[-1] if name == "accuracy" else trial.result[_RESULT_KEYS[name]] for name in objectives]
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
@@ -44,9 +41,7 @@ def pareto_front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Tri
     front: list[Trial] = []
     for trial in sorted(completed, key=lambda trial: costs(trial, objectives)):
         own = costs(trial, objectives)
-        if not any(
-            all(a <= b for a, b in zip(costs(other, objectives), own, strict=True)) for other in front
-        ):
+        if not any(all(a <= b for a, b in zip(costs(other, objectives), own, strict=True)) for other in front):
             front.append(trial)
     return front
 
@@ -65,12 +60,7 @@ def _finalist_arm(design: Design, search: Arm, trial: Trial) -> Arm:
     names, used = [c.choice["name"] for c in chosen], {c.family for c in chosen}
     family = next(family for family in ("gated", "fractional", "fixed") if family in used)
     return search.model_copy(
-        update={
-            "name": f"search#{trial.number}",
-            "role": "finalist",
-            "activation": " ".join(names),
-            "family": family,
-        }
+        update={"name": f"search#{trial.number}", "role": "finalist", "activation": " ".join(names), "family": family}
     )
 
 

@@ -54,21 +54,21 @@ class Section(BaseModel):
 
 
 class Search(Section):
-    trials_per_arm: Count | None = Field(None, ge=1, le=MOST_TRIALS)
+    trials_per_arm: Count | None = Field(default=None, ge=1, le=MOST_TRIALS)
     """Tune trials for each arm: by default 8, or 40 in `mode: search`, or all of a grid."""
     sampler: Sampler = "tpe"
     pruner: Pruner = "asha"
-    objectives: Annotated[list[Objective], _One] = Field(["accuracy"], min_length=1)
+    objectives: Annotated[list[Objective], _One] = Field(default=["accuracy"], min_length=1)
     """In `mode: search`: accuracy, alone or against parameters or latency."""
     per: Literal["site", "block"] = "site"
     """In `mode: search`: what gets an activation of its own."""
-    top: Count = Field(3, ge=1, le=20)
+    top: Count = Field(default=3, ge=1, le=20)
     """In `mode: search`: how many networks go on to the confirm stage."""
 
 
 class Resources(Section):
-    cpus: float | None = Field(None, ge=0.1, le=4096)
-    gpus: Annotated[float, AfterValidator(_whole_or_fraction)] | None = Field(None, ge=0, le=64)
+    cpus: float | None = Field(default=None, ge=0.1, le=4096)
+    gpus: Annotated[float, AfterValidator(_whole_or_fraction)] | None = Field(default=None, ge=0, le=64)
 
 
 class Limits(Section):
@@ -76,12 +76,12 @@ class Limits(Section):
     """A trial that trains for longer fails."""
     study_seconds: Seconds | None = None
     """The study stops after running for this long."""
-    stall_seconds: Seconds = Field(600, ge=5)
+    stall_seconds: Seconds = Field(default=600, ge=5)
     """A trial that finishes no batch for this long is taken to hang."""
 
 
 class Spec(Section):
-    name: str | None = Field(None, min_length=1, max_length=200)
+    name: str | None = Field(default=None, min_length=1, max_length=200)
     mode: Literal["compare", "search"] = "compare"
     dataset: Named
     model: Named | None = None
@@ -89,34 +89,34 @@ class Spec(Section):
     baseline: Named | None = None
     """By default, the model's own activations."""
     activations: Annotated[list[Named], _One] = Field(
-        [{"name": name} for name in ("gelu", "fractional_relu", "gated")], max_length=MOST_ARMS
+        default=[{"name": name} for name in ("gelu", "fractional_relu", "gated")], max_length=MOST_ARMS
     )
-    placements: Annotated[list[str], _One] | None = Field(None, min_length=1, max_length=MOST_ARMS)
+    placements: Annotated[list[str], _One] | None = Field(default=None, min_length=1, max_length=MOST_ARMS)
     """By default early and late."""
-    references: Annotated[list[Named], _One] = Field([], max_length=20)
+    references: Annotated[list[Named], _One] = Field(default=[], max_length=20)
     """Other models, trained on the same seeds and splits."""
     training: dict[str, Any] = {}
     search: Search = Search()
-    seeds: Count = Field(5, ge=1, le=MOST_SEEDS)
+    seeds: Count = Field(default=5, ge=1, le=MOST_SEEDS)
     """Confirm-stage runs of each arm."""
-    seed: Count = Field(0, ge=0, lt=2**32)
+    seed: Count = Field(default=0, ge=0, lt=2**32)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     resources: Resources = Resources()
     """For each trial."""
     limits: Limits = Limits()
-    priority: Count = Field(0, ge=-1000, le=1000)
+    priority: Count = Field(default=0, ge=-1000, le=1000)
 
 
 class Extension(Section):
     """What to add to a finished study."""
 
-    seeds: Count | None = Field(None, ge=1, le=MOST_SEEDS)
+    seeds: Count | None = Field(default=None, ge=1, le=MOST_SEEDS)
     """The new total."""
-    trials_per_arm: Count | None = Field(None, ge=1, le=MOST_TRIALS)
+    trials_per_arm: Count | None = Field(default=None, ge=1, le=MOST_TRIALS)
     """The new total."""
-    activations: Annotated[list[Named], _One] = Field([], max_length=MOST_ARMS)
-    placements: Annotated[list[str], _One] = Field([], max_length=MOST_ARMS)
-    references: Annotated[list[Named], _One] = Field([], max_length=20)
+    activations: Annotated[list[Named], _One] = Field(default=[], max_length=MOST_ARMS)
+    placements: Annotated[list[str], _One] = Field(default=[], max_length=MOST_ARMS)
+    references: Annotated[list[Named], _One] = Field(default=[], max_length=20)
 
 
 S = TypeVar("S", bound=Section)
@@ -142,8 +142,6 @@ def _explain(kind: type[Section], problem: Mapping[str, Any]) -> SettingError:
 def validate(kind: type[S], document: Mapping[str, Any]) -> S:
     try:
         # A key left empty in YAML means the default.
-        return kind.model_validate(
-            {k: v for k, v in document.items() if v is not None or k not in kind.model_fields}
-        )
+        return kind.model_validate({k: v for k, v in document.items() if v is not None or k not in kind.model_fields})
     except ValidationError as error:
         raise InvalidStudy([_explain(kind, problem) for problem in error.errors()[:20]]) from None

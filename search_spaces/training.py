@@ -15,14 +15,9 @@ TRAINING = {
     "momentum": Option(float, 0.9, "for adamw, its first beta", low=0, below=1),
     "weight_decay": Option(float, 5e-4, "never applied to orders or gates", low=0),
     "schedule": Option(str, "one_cycle", "of the learning rate", choices=("one_cycle", "cosine", "constant")),
-    "augment": Option(
-        str, "none", "each image's own shift, and mirror", choices=("none", "crop", "crop_flip")
-    ),
+    "augment": Option(str, "none", "each image's own shift, and mirror", choices=("none", "crop", "crop_flip")),
     "loss": Option(
-        str,
-        "cross_entropy",
-        "squared error is against one-hot targets",
-        choices=("cross_entropy", "squared_error"),
+        str, "cross_entropy", "squared error is against one-hot targets", choices=("cross_entropy", "squared_error")
     ),
 }
 

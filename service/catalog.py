@@ -39,8 +39,7 @@ def catalog() -> dict[str, Any]:
         "samplers": list(get_args(Sampler)),
         "pruners": list(get_args(Pruner)),
         "presets": [
-            {"name": name, "help": presets.summary(name), "study": presets.load(name)}
-            for name in presets.names()
+            {"name": name, "help": presets.summary(name), "study": presets.load(name)} for name in presets.names()
         ],
     }
 
@@ -56,19 +55,14 @@ def _value_schema(option: Option, may_vary: bool) -> dict[str, Any]:
         "exclusiveMinimum": option.above,
         "exclusiveMaximum": option.below,
     }
-    one: dict[str, Any] = {
-        "type": _JSON_TYPES[option.kind],
-        **{k: v for k, v in limits.items() if v is not None},
-    }
+    one: dict[str, Any] = {"type": _JSON_TYPES[option.kind], **{k: v for k, v in limits.items() if v is not None}}
     one |= {"enum": list(option.choices)} if option.choices else {}
     if option.length:
         one = {"type": "array", "items": one, "minItems": option.length[0], "maxItems": option.length[1]}
     forms = [one, *[{"type": "null"}] * (option.default is None)]
     if may_vary:
         forms.append(
-            _object(
-                {"choices": {"type": "array", "items": {"anyOf": list(forms)}, "minItems": 1}}, ["choices"]
-            )
+            _object({"choices": {"type": "array", "items": {"anyOf": list(forms)}, "minItems": 1}}, ["choices"])
         )
         if one["type"] in ("integer", "number"):
             span = {"low": one, "high": one, "log": {"type": "boolean"}, "step": {"type": one["type"]}}

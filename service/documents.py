@@ -64,7 +64,7 @@ S = TypeVar("S", bound=StudySummary)
 
 def study_document(kind: type[S], study: Study, queue: list[str]) -> S:
     fields = {name: getattr(study, name) for name in kind.model_fields if name != "position"}
-    times = {name: _time(value) for name, value in fields.items() if name.endswith("_at")}
+    times: dict[str, Any] = {name: _time(value) for name, value in fields.items() if name.endswith("_at")}
     waiting = study.state == StudyState.QUEUED and study.id in queue
     return kind(**fields | times, position=queue.index(study.id) + 1 if waiting else None)
 
@@ -99,16 +99,13 @@ class TrialDetail(TrialSummary):
 
 
 def trial_summary(trial: Trial) -> TrialSummary:
-    results = {
+    results: dict[str, Any] = {
         name: trial.result.get(name) for name in ("test_accuracy", "test_loss", "parameters", "latency_ms")
     }
     results |= {name: trial.result.get(f"test_{name}") for name in ("top5_accuracy", "balanced_accuracy")}
     scored = trial.accuracies and trial.state not in (TrialState.DIVERGED, TrialState.FAILED)
     return TrialSummary(
-        **vars(trial),
-        **results,
-        epochs=len(trial.accuracies),
-        val_accuracy=trial.accuracies[-1] if scored else None,
+        **vars(trial), **results, epochs=len(trial.accuracies), val_accuracy=trial.accuracies[-1] if scored else None
     )
 
 
@@ -142,10 +139,7 @@ def preview(design: Design) -> Preview:
     return Preview(
         model=design.arms[0].model,
         sites=design.site_names,
-        arms=[
-            PlannedArm(arm=arm.name, sites=arm.sites, tune_trials=plan.budgets[arm.name])
-            for arm in design.arms
-        ],
+        arms=[PlannedArm(arm=arm.name, sites=arm.sites, tune_trials=plan.budgets[arm.name]) for arm in design.arms],
         seeds=design.seeds,
         trials=plan.progress()["total"],
     )

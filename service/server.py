@@ -21,9 +21,7 @@ def _listen(host: str, port: int) -> socket.socket:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
         )
     except OSError as error:
-        raise ActuneError(
-            f"cannot listen on {host}:{port} ({error.strerror}): choose another with --port"
-        ) from None
+        raise ActuneError(f"cannot listen on {host}:{port} ({error.strerror}): choose another with --port") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -44,15 +42,9 @@ def serve(settings: Settings, host: str, port: int, link: bool) -> None:
         url = f"http://{name}:{listener.getsockname()[1]}"
         note = settings.home / "url"  # how the local command line finds this server
         note.write_text(url)
-        print(
-            f"Actune:        {url}"
-            + (f"/?token={runtime.tokens.create(Caller(OWNER), 'link')}" if link else "")
-        )
+        print(f"Actune:        {url}" + (f"/?token={runtime.tokens.create(Caller(OWNER), 'link')}" if link else ""))
         print(f"Ray dashboard: {runtime.cluster.dashboard}  {runtime.cluster.sign_in}")
-        print(
-            "API token:     " + ("ACTUNE_TOKEN" if settings.token else f"in {settings.home / 'token'}"),
-            flush=True,
-        )
+        print("API token:     " + ("ACTUNE_TOKEN" if settings.token else f"in {settings.home / 'token'}"), flush=True)
         threading.Thread(target=_warm_up, args=[runtime.studies]).start()
         # No access log: it would record sign-in links.
         config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=2)

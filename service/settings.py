@@ -14,7 +14,7 @@ from actune.errors import ActuneError
 from actune.home import home
 
 
-def secret_in(path: Path) -> str:
+def secret_in(path: Path, form: str = "{}") -> str:
     """The secret kept at `path`. The first call makes it, readable by its owner alone."""
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -22,7 +22,7 @@ def secret_in(path: Path) -> str:
             if not path.exists():
                 partial = path.with_suffix(".partial")
                 with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-                    file.write(secrets.token_hex(32))
+                    file.write(form.format(secrets.token_hex(32)))
                 partial.replace(path)
     if not (secret := path.read_text().strip()):
         raise ActuneError(f"{path} is empty: delete it, and a new secret will be made")
@@ -35,14 +35,15 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     database_url: SecretStr | None = None
     ray_address: str | None = None
-    ray_token: SecretStr | None = Field(None, validation_alias="RAY_AUTH_TOKEN")
+    ray_token: SecretStr | None = Field(default=None, validation_alias="RAY_AUTH_TOKEN")
+    ray_token_path: Path | None = Field(default=None, validation_alias="RAY_AUTH_TOKEN_PATH")
     dashboard_url: str | None = None
     storage: str | None = None
     plugins: Annotated[list[Path], NoDecode] = []
-    cpus: int | None = Field(None, ge=1)
-    gpus: int | None = Field(None, ge=0)
-    max_running: int = Field(8, ge=1)
-    max_queued: int = Field(1000, ge=1)
+    cpus: int | None = Field(default=None, ge=1)
+    gpus: int | None = Field(default=None, ge=0)
+    max_running: int = Field(default=8, ge=1)
+    max_queued: int = Field(default=1000, ge=1)
 
     @field_validator("plugins", mode="before")
     @classmethod
@@ -64,11 +65,7 @@ class Settings(BaseSettings):
 
     @property
     def database(self) -> str:
-        url = (
-            self.database_url.get_secret_value()
-            if self.database_url
-            else f"sqlite:///{self.home / 'actune.db'}"
-        )
+        url = self.database_url.get_secret_value() if self.database_url else f"sqlite:///{self.home / 'actune.db'}"
         file = url.removeprefix("sqlite:///")
         return url if file == url else f"sqlite:///{Path(file).resolve()}"
 

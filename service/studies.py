@@ -76,12 +76,7 @@ class Studies:
             raise TooMany(f"the queue is full: {self.settings.max_queued} studies are waiting")
 
     def add(
-        self,
-        checked: "Checked",
-        caller: str,
-        key: str | None = None,
-        digest: str = "",
-        owner: str | None = None,
+        self, checked: "Checked", caller: str, key: str | None = None, digest: str = "", owner: str | None = None
     ) -> Study | None:
         plan, spec = Plan("", checked.design), checked.spec
         return self.store.add(
@@ -107,9 +102,7 @@ class Studies:
         study = self.store.with_key(caller, key) if key else None
         if study is None:
             self._room()
-            study = self.add(self.check(document), caller, key, digest) or self.store.with_key(
-                caller, key or ""
-            )
+            study = self.add(self.check(document), caller, key, digest) or self.store.with_key(caller, key or "")
         if study is None or study.request_digest != digest:
             raise Conflict("this Idempotency-Key was used for a different study")
         return documents.study_document(StudyDetail, study, self.store.queue())
@@ -145,12 +138,7 @@ class Studies:
         old = submission.Checked(Spec(**study.spec), Design(**study.design), study.sources)
         (new, added), trials = submission.extended(old, document), self._trials.of(id)
         plan, seen = Plan(id, new.design, trials), any("test_accuracy" in trial.result for trial in trials)
-        record = {
-            "at": datetime.now(UTC).isoformat(),
-            "added": added,
-            "results_seen": seen,
-            "request": dict(document),
-        }
+        record = {"at": datetime.now(UTC).isoformat(), "added": added, "results_seen": seen, "request": dict(document)}
         try:
             self.store.move(
                 id,
@@ -187,9 +175,7 @@ class Studies:
         # Trials first: they are then never ahead of the design, and the test split's size is known.
         trials = self._trials.of(id)
         study = self.store.get(id, whole=True)
-        return Report(
-            study, trials if study.version == version or not study.finished_at else self._trials.of(id)
-        )
+        return Report(study, trials if study.version == version or not study.finished_at else self._trials.of(id))
 
     def report(self, id: str) -> Report:
         return self._report(id, self.store.get(id).version)

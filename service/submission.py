@@ -39,17 +39,13 @@ def _designed(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
     return design
 
 
-def check(
-    document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None
-) -> Checked:
+def check(document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None) -> Checked:
     """`folders` are where a local user's relative path may lie. Without them it must be in ACTUNE_DATA_DIR."""
     spec, problems = validate(Spec, document), Problems()
     load_plugins(plugin_sources)
     with problems.at("dataset"):
         dataset = DATASETS.complete(spec.dataset)
-        places = (
-            folder / Path(dataset["path"]).expanduser() for folder in folders or () if "path" in dataset
-        )
+        places = (folder / Path(dataset["path"]).expanduser() for folder in folders or () if "path" in dataset)
         if place := next(filter(Path.exists, places), None):
             dataset["path"] = str(place.resolve())
         outline = Request(dataset, confined=folders is None).outline()
@@ -66,9 +62,7 @@ def extended(old: Checked, document: Mapping[str, Any]) -> tuple[Checked, list[s
     for name, holder in (("seeds", spec), ("trials_per_arm", spec["search"])):
         total, before = getattr(extension, name), getattr(old.design, name)
         if total is not None and total <= before:
-            problems.append(
-                SettingError(f"is the new total, so it must be above {before}, got {total}", name)
-            )
+            problems.append(SettingError(f"is the new total, so it must be above {before}, got {total}", name))
         holder[name] = total or holder[name]
     if extension.placements:
         earlier = spec["placements"] or [arm.placement for arm in old.design.arms if arm.role == "activation"]
@@ -82,16 +76,12 @@ def extended(old: Checked, document: Mapping[str, Any]) -> tuple[Checked, list[s
     known = {arm.name for arm in old.design.arms}
     arms = old.design.arms + [arm for arm in fresh.arms if arm.name not in known]
     totals = {"seeds": fresh.seeds, "trials_per_arm": fresh.trials_per_arm}
-    design = old.design.model_copy(
-        update={"arms": arms, "defaults": fresh.defaults | old.design.defaults, **totals}
-    )
+    design = old.design.model_copy(update={"arms": arms, "defaults": fresh.defaults | old.design.defaults, **totals})
     grown = {
         "seeds": design.seeds > old.design.seeds,
         "arms": len(arms) > len(known),
         "trials_per_arm": any(design.budget(arm) > old.design.budget(arm) for arm in old.design.arms),
     }
     if not any(grown.values()):
-        raise InvalidStudy(
-            [SettingError("this adds no trial: give more `seeds`, `trials_per_arm` or new arms")]
-        )
+        raise InvalidStudy([SettingError("this adds no trial: give more `seeds`, `trials_per_arm` or new arms")])
     return Checked(new, design, old.sources), [name for name, added in grown.items() if added]

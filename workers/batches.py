@@ -25,9 +25,7 @@ class Split:
         self.dtype, self.device = np.dtype(prepared.dtype), device
         self.labels = torch.from_numpy(np.load(prepared.folder / f"{name}.npy")).to(device)
         self.path = prepared.folder / f"{name}.bin"
-        room = (
-            torch.cuda.mem_get_info(device)[0] * _RESIDENT_SHARE if device.type == "cuda" else _RESIDENT_BYTES
-        )
+        room = torch.cuda.mem_get_info(device)[0] * _RESIDENT_SHARE if device.type == "cuda" else _RESIDENT_BYTES
         self.resident: Tensor | None = None
         if self.path.stat().st_size <= room:
             with self.path.open("rb") as file:  # mapped, so that a node's trials share one copy
@@ -86,9 +84,7 @@ class Data:
         """Batches in an epoch. A short last batch is left out: it would unsettle batch norm."""
         return max(1, len(self.splits["train"]) // batch_size)
 
-    def epoch(
-        self, batch_size: int, augment: str, seed: int, skip: int = 0
-    ) -> Iterator[tuple[Tensor, Tensor]]:
+    def epoch(self, batch_size: int, augment: str, seed: int, skip: int = 0) -> Iterator[tuple[Tensor, Tensor]]:
         """One epoch's batches after the first `skip`. They depend on `seed` alone, whatever the device."""
         split, generator = self.splits["train"], torch.Generator().manual_seed(seed)
         order = torch.randperm(len(split), generator=generator).to(split.index_device)
@@ -105,8 +101,6 @@ class Data:
         split = self.splits[name]
         size = batch_size or min(1024, max(16, 2**18 // math.prod(self.prepared.shape)))
         for indices, labels in zip(
-            torch.arange(len(split), device=split.index_device).split(size),
-            split.labels.split(size),
-            strict=True,
+            torch.arange(len(split), device=split.index_device).split(size), split.labels.split(size), strict=True
         ):
             yield self._for_model(self._normalised(split, indices)), labels

@@ -34,14 +34,14 @@ def evaluate(model: nn.Module, data: Data, split: str, loss: str) -> Generator[N
         "accuracy": float(right.mean()),
         "top5_accuracy": int(torch.cat(top5).sum()) / len(right),
         "balanced_accuracy": float((np.bincount(truth, right)[counts > 0] / counts[counts > 0]).mean()),
-        "correct": base64.b64encode(np.packbits(right)).decode(),
+        "correct": base64.b64encode(np.packbits(right).tobytes()).decode(),
     }
 
 
 @torch.no_grad()
 def latency_ms(model: nn.Module, data: Data) -> float:
     """The best of several timings of one batch."""
-    x, times = next(data.in_order("val", _LATENCY_BATCH))[0], []
+    x, times = next(data.in_order("val", _LATENCY_BATCH))[0], list[float]()
     while len(times) < 2 or (len(times) < 10 and sum(times) < 0.02):
         start = time.perf_counter()
         model(x)
@@ -57,9 +57,7 @@ def decision_regions(model: nn.Module, data: Data) -> dict[str, Any] | None:
     if data.prepared.shape != [2] or not all(data.prepared.scale):
         return None
     points, labels = (torch.cat(parts) for parts in zip(*data.in_order("val"), strict=True))
-    axes = [
-        torch.linspace(float(v.min()) - 0.3, float(v.max()) + 0.3, _REGION_POINTS).to(v) for v in points.T
-    ]
+    axes = [torch.linspace(float(v.min()) - 0.3, float(v.max()) + 0.3, _REGION_POINTS).to(v) for v in points.T]
     predicted = model(torch.cartesian_prod(*axes)).argmax(1).view(_REGION_POINTS, -1).T
     shown = slice(None, None, -(-len(points) // 300))
     x, y = (torch.stack(axes, 1) / data.scale + data.mean).T.tolist()

@@ -47,7 +47,7 @@ class Run:
         self.model = network.build(task.network, shape, classes).to(data.device)
         for module in self.model.modules():
             if isinstance(module, torch.nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last)
         self.optimizer = Optimizer(self.model, task.training)
         self.shapes = Shapes(self.model, data, network.activations_by_site(task.network, self.site_count))
         self.shapes.note(0, task.training.epochs)
@@ -65,9 +65,7 @@ class Run:
 
     @property
     def share_done(self) -> float:
-        return (
-            self.epoch + self.step / self.data.steps(self.task.training.batch_size)
-        ) / self.task.training.epochs
+        return (self.epoch + self.step / self.data.steps(self.task.training.batch_size)) / self.task.training.epochs
 
     def _train_epoch(self) -> Iterator[None]:
         training, steps = self.task.training, self.data.steps(self.task.training.batch_size)
@@ -102,9 +100,7 @@ class Run:
             # Early on, batch norm's running statistics can lag far behind a run that is going well.
             if self.epoch + 1 == epochs or not math.isfinite(scores["loss"]):
                 self._check("validation", scores["loss"])
-            for name, value in zip(
-                self.curves, (train_loss, scores["loss"], scores["accuracy"]), strict=True
-            ):
+            for name, value in zip(self.curves, (train_loss, scores["loss"], scores["accuracy"]), strict=True):
                 self.curves[name].append(value)
             self.shapes.note(self.epoch, epochs)
             self.step = 0
@@ -133,27 +129,16 @@ class Run:
         }
 
     def learned(self) -> dict[str, Any]:
-        regions = (
-            evaluation.decision_regions(self.model, self.data) if self.task.test and self.result else None
-        )
+        regions = evaluation.decision_regions(self.model, self.data) if self.task.test and self.result else None
         return {**self.shapes.summary(), "regions": regions}
 
     def _tensors(self) -> dict[str, Tensor]:
         own = {f"optimizer.{index}": tensor for index, tensor in enumerate(self.optimizer.tensors())}
-        return {
-            **{f"model.{name}": t for name, t in self.model.state_dict().items()},
-            **own,
-            "loss": self.loss_sum,
-        }
+        return {**{f"model.{name}": t for name, t in self.model.state_dict().items()}, **own, "loss": self.loss_sum}
 
     def save(self) -> dict[str, Tensor]:
         """Everything that the rest of the run depends on. Batch order and augmentation follow from the seed."""
-        notes = {
-            "step": self.step,
-            "seconds": self.seconds,
-            "curves": self.curves,
-            "shapes": self.shapes.history,
-        }
+        notes = {"step": self.step, "seconds": self.seconds, "curves": self.curves, "shapes": self.shapes.history}
         state = {**self._tensors(), "generator": torch.get_rng_state()}
         if self.data.device.type == "cuda":
             state["cuda_generator"] = torch.cuda.get_rng_state()

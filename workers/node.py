@@ -35,11 +35,7 @@ def hardware(gpu: bool) -> dict[str, Any]:
     import torch
 
     if gpu and torch.cuda.is_available():
-        return {
-            "device": "cuda",
-            "name": torch.cuda.get_device_name(),
-            "bf16": torch.cuda.is_bf16_supported(False),
-        }
+        return {"device": "cuda", "name": torch.cuda.get_device_name(), "bf16": torch.cuda.is_bf16_supported(False)}
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     names = [line.partition(": ")[2] for line in text.splitlines() if line.startswith("model name")]

@@ -29,11 +29,7 @@ def _one_cycle(progress: float) -> float:
     return _cosine((progress - _WARM_UP) / (1 - _WARM_UP))
 
 
-SCHEDULES: dict[str, Callable[[float], float]] = {
-    "one_cycle": _one_cycle,
-    "cosine": _cosine,
-    "constant": lambda _: 1,
-}
+SCHEDULES: dict[str, Callable[[float], float]] = {"one_cycle": _one_cycle, "cosine": _cosine, "constant": lambda _: 1}
 
 
 class Optimizer:
@@ -45,20 +41,14 @@ class Optimizer:
     def _initial(self, parameter: Tensor) -> list[Tensor]:
         if self.training.optimizer == "sgd":
             return [torch.zeros_like(parameter)]
-        return [
-            torch.zeros_like(parameter),
-            torch.zeros_like(parameter),
-            torch.zeros((), device=parameter.device),
-        ]
+        return [torch.zeros_like(parameter), torch.zeros_like(parameter), torch.zeros((), device=parameter.device)]
 
     @torch.no_grad()
     def step(self, progress: float) -> None:
         """Apply and clear the gradients, `progress` of the way from the first step to the last."""
         momentum, factor = self.training.momentum, SCHEDULES[self.training.schedule](progress)
         for group, state in zip(self.groups, self.state, strict=True):
-            rows = [
-                (p, p.grad, *own) for p, own in zip(group["params"], state, strict=True) if p.grad is not None
-            ]
+            rows = [(p, p.grad, *own) for p, own in zip(group["params"], state, strict=True) if p.grad is not None]
             if not rows:
                 continue
             parameters, grads, *buffers = map(list, zip(*rows, strict=True))
@@ -66,15 +56,7 @@ class Optimizer:
             common |= {"fused": True, "foreach": False, "maximize": False}
             if self.training.optimizer == "sgd":
                 velocities = buffers[0] if momentum else [None] * len(rows)
-                sgd(
-                    parameters,
-                    grads,
-                    velocities,
-                    momentum=momentum,
-                    dampening=0,
-                    nesterov=momentum > 0,
-                    **common,
-                )
+                sgd(parameters, grads, velocities, momentum=momentum, dampening=0, nesterov=momentum > 0, **common)
             else:
                 first, second, steps = buffers
                 adamw(

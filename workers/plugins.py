@@ -47,9 +47,7 @@ class Registry:
         def read(location: Path, **settings: Any) -> Source:
             return from_arrays(factory(location, **settings))
 
-        _add(
-            DATASETS, name, DatasetEntry(read, factory.__doc__ or "", {**options, **SUBSET_OPTIONS}, "plugin")
-        )
+        _add(DATASETS, name, DatasetEntry(read, factory.__doc__ or "", {**options, **SUBSET_OPTIONS}, "plugin"))
 
 
 def _from_source(name: str, source: str) -> Any:
@@ -66,7 +64,5 @@ def load(files: Mapping[str, str]) -> None:
             try:
                 (_from_source(name, source) if name in files else points[name].load())(Registry())
             except Exception as error:
-                raise ActuneError(
-                    f"the plug-in {name} failed to load: {type(error).__name__}: {error}"
-                ) from error
+                raise ActuneError(f"the plug-in {name} failed to load: {type(error).__name__}: {error}") from error
             _loaded.add((name, source))

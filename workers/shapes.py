@@ -23,9 +23,7 @@ class Shapes:
     def __init__(self, model: nn.Module, data: Data, choices: dict[int, Any]) -> None:
         ran: list[nn.Module] = []
         hooks = [
-            m.register_forward_pre_hook(lambda m, _: ran.append(m))
-            for m in model.modules()
-            if isinstance(m, Adaptive)
+            m.register_forward_pre_hook(lambda m, _: ran.append(m)) for m in model.modules() if isinstance(m, Adaptive)
         ]
         if hooks:
             with rehearsal(model):
@@ -35,9 +33,7 @@ class Shapes:
         names = {number: ACTIVATIONS.complete(choice)["name"] for number, choice in sorted(choices.items())}
         numbers = [number for number, name in names.items() if "granularity" in ACTIVATIONS[name].options]
         # A plug-in model's own adaptive modules have no site number here.
-        self.modules: dict[int, Any] = (
-            dict(zip(numbers, ran, strict=True)) if len(numbers) == len(ran) else {}
-        )
+        self.modules: dict[int, Any] = dict(zip(numbers, ran, strict=True)) if len(numbers) == len(ran) else {}
         self.names = names
         self.start = {n: torch.stack(list(m.readings().values())).clone() for n, m in self.modules.items()}
         self.history: list[dict[str, Any]] = []
@@ -60,9 +56,7 @@ class Shapes:
 
     def movement(self) -> float | None:
         """The mean distance that learning orders and gates moved from their start."""
-        moves = [
-            self._movement(number) for number, module in self.modules.items() if module.settings["learn"]
-        ]
+        moves = [self._movement(number) for number, module in self.modules.items() if module.settings["learn"]]
         return sum(moves) / len(moves) if moves else None
 
     def summary(self) -> dict[str, Any]:
@@ -77,10 +71,7 @@ class Shapes:
                     "activation": self.names[number],
                     "movement": self._movement(number),
                     "history": {
-                        name: {
-                            key: [entry[name][i] for entry in noted]
-                            for i, key in enumerate(("mean", "min", "max"))
-                        }
+                        name: {key: [entry[name][i] for entry in noted] for i, key in enumerate(("mean", "min", "max"))}
                         for name in noted[0]
                     },
                     "shapes": _rounded(module.curves(torch.tensor(POINTS, device=device), units)),

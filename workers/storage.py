@@ -8,6 +8,7 @@ from pyarrow import fs
 
 class Storage:
     def __init__(self, uri: str) -> None:
+        self.root: str
         self.system, self.root = fs.FileSystem.from_uri(uri) if "://" in uri else (fs.LocalFileSystem(), uri)
 
     def read(self, name: str) -> bytes | None:

@@ -53,13 +53,7 @@ def _failure(error: Exception) -> dict[str, Any]:
 
 
 def _report(run: Run, state: str, **fields: Any) -> dict[str, Any]:
-    return {
-        "state": state,
-        "curves": run.curves,
-        "train_seconds": run.seconds,
-        "done": run.share_done,
-        **fields,
-    }
+    return {"state": state, "curves": run.curves, "train_seconds": run.seconds, "done": run.share_done, **fields}
 
 
 def _train(run: Run, order: dict[str, Any], storage: Storage) -> Iterator[dict[str, Any]]:
@@ -77,9 +71,7 @@ def _train(run: Run, order: dict[str, Any], storage: Storage) -> Iterator[dict[s
     for _ in run.advance():
         now = time.monotonic()
         if run.seconds > (order["time_limit"] or math.inf):
-            yield _report(
-                run, "failed", failure="time_limit", error=f"it ran past its {order['time_limit']:g} s limit"
-            )
+            yield _report(run, "failed", failure="time_limit", error=f"it ran past its {order['time_limit']:g} s limit")
             return
         if run.epoch != epoch and run.epoch in order["pauses"]:  # the pruner decides here
             yield _report(run, "running", pause=True, learned=run.learned())
@@ -104,8 +96,7 @@ def _train(run: Run, order: dict[str, Any], storage: Storage) -> Iterator[dict[s
         }
         try:
             storage.write(
-                model_name(order["study"], order["trial"]),
-                saved.to_bytes(run.model.state_dict(), description),
+                model_name(order["study"], order["trial"]), saved.to_bytes(run.model.state_dict(), description)
             )
             break
         except OSError as error:

@@ -96,14 +96,7 @@ class Recorder(TorchFunctionMode):
         dim = self._feature_dims.get(x, min(1, x.dim() - 1))
         last = dim == x.dim() - 1 != 1
         call = Call(
-            name,
-            module,
-            functional,
-            tuple(self._stack),
-            tuple(x.shape),
-            -1 if last else dim,
-            x.dtype,
-            x.device,
+            name, module, functional, tuple(self._stack), tuple(x.shape), -1 if last else dim, x.dtype, x.device
         )
         self.calls.append(call)
         call.in_place = y is x
@@ -157,10 +150,7 @@ class Recorder(TorchFunctionMode):
             return 1
         if output is not source and output._base is not None:  # a view: find where the features went
             for candidate in range(output.dim()):
-                if (output.size(candidate), output.stride(candidate)) == (
-                    source.size(dim),
-                    source.stride(dim),
-                ):
+                if (output.size(candidate), output.stride(candidate)) == (source.size(dim), source.stride(dim)):
                     return candidate
         if dim == source.dim() - 1 and output.size(-1) == source.size(-1):
             return output.dim() - 1

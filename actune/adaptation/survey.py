@@ -76,9 +76,7 @@ def _refuse_opaque(model: nn.Module) -> None:
         raise UnsupportedModelError(f"expected a torch.nn.Module, got {type(model).__name__}")
     for path, module in model.named_modules():
         if isinstance(module, torch.jit.ScriptModule) or hasattr(module, "_orig_mod"):
-            raise UnsupportedModelError(
-                f"{_label(path)} is scripted or compiled: adapt the eager model first"
-            )
+            raise UnsupportedModelError(f"{_label(path)} is scripted or compiled: adapt the eager model first")
         if isinstance(module, nn.RNN | nn.RNNCell):
             raise UnsupportedModelError(f"{_label(path)} applies its activation inside one fused operator")
 
@@ -117,9 +115,7 @@ def _sites(calls: list[Call]) -> list[Site]:
         turn = seen[c.module, c.functional]
         seen[c.module, c.functional] += 1
         if not c.gate:
-            found.append(
-                Site(len(found) + 1, c.activation, c.module, c.functional, turn, c.shape, c.feature_dim)
-            )
+            found.append(Site(len(found) + 1, c.activation, c.module, c.functional, turn, c.shape, c.feature_dim))
     return found
 
 
@@ -133,9 +129,7 @@ def survey(model: nn.Module, example: Example) -> Survey:
             raise UnsupportedModelError(f"the model does not run on the example: {error}") from error
         calls, runs, callees = recorder.calls, recorder.runs, dict(recorder.callees)
         if recorder.parameters_used & {id(parameter) for parameter in model.parameters()}:
-            raise UnsupportedModelError(
-                "a copy of the model still uses the original's weights, through a closure"
-            )
+            raise UnsupportedModelError("a copy of the model still uses the original's weights, through a closure")
         _refuse_hidden_branches(recorder)
         needs_in_place = any(call.in_place for call in calls) and not all(
             torch.allclose(clean, poisoned, equal_nan=True)

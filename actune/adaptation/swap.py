@@ -61,9 +61,7 @@ def _verify(model: nn.Module, example: Example, built: Mapping[Site, nn.Module])
         with rehearsal(model):
             model(*args, **kwargs)
     except Exception as error:
-        raise UnsupportedModelError(
-            f"the model no longer runs with its activations replaced: {error}"
-        ) from error
+        raise UnsupportedModelError(f"the model no longer runs with its activations replaced: {error}") from error
     finally:
         for hook in hooks:
             hook.remove()
@@ -78,9 +76,7 @@ def _verify(model: nn.Module, example: Example, built: Mapping[Site, nn.Module])
 def swap(model: nn.Module, example: Example, found: Survey, choices: Mapping[int, Choice]) -> nn.Module:
     """Change `model`, whose survey is `found`, to use `choices` by site number. Use the model returned."""
     modules = dict(model.named_modules())
-    built = {
-        site: _build(found, site, choices[site.number]) for site in found.sites if site.number in choices
-    }
+    built = {site: _build(found, site, choices[site.number]) for site in found.sites if site.number in choices}
     groups: defaultdict[tuple[bool, str], dict[int, Site]] = defaultdict(dict)
     for site in built:
         groups[site.functional, site.module][site.call] = site

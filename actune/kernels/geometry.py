@@ -40,9 +40,7 @@ class Geometry:
 
 
 @functools.lru_cache(maxsize=1024)
-def geometry(
-    shape: torch.Size, strides: tuple[int, ...], parameter_shape: torch.Size, shortest_run: int
-) -> Geometry:
+def geometry(shape: torch.Size, strides: tuple[int, ...], parameter_shape: torch.Size, shortest_run: int) -> Geometry:
     """For a dense tensor. Runs shorter than `shortest_run` become units of their own."""
     order = tuple(sorted(range(len(shape)), key=lambda dim: -strides[dim]))
     padded = (1,) * (len(shape) - len(parameter_shape)) + tuple(parameter_shape)

@@ -5,7 +5,9 @@ import ctypes
 import hashlib
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import llvmlite
 from llvmlite import binding
@@ -18,12 +20,12 @@ binding.initialize_native_asmprinter()
 _CPU = binding.get_host_cpu_name()
 _FEATURES = binding.get_host_cpu_features()
 _LOCK = threading.Lock()
-_ENGINES = []  # an engine owns its code
+_ENGINES: list[Any] = []  # an engine owns its code
 
 # Several registers to a vector: the formulas are long dependent chains, and these run side by side.
 WIDTH = 64 if _FEATURES.get("avx512f") else 16
 
-Function = ctypes._CFuncPtr  # type: ignore[attr-defined]
+Function = Callable[[Any], None]
 
 
 def _machine() -> binding.TargetMachine:

@@ -10,7 +10,7 @@ class Polynomials:
     """Rows of coefficients, lowest power first: the fitted rows, then their derivatives."""
 
     def __init__(self, fitted: list[list[float]]) -> None:
-        self.rows = fitted + [[power * c for power, c in enumerate(row)][1:] + [0.0] for row in fitted]
+        self.rows = fitted + [[*[power * c for power, c in enumerate(row)][1:], 0.0] for row in fitted]
         with torch.inference_mode(False):
             self.tensor = torch.tensor(self.rows, dtype=torch.float64, device="cpu")
 

@@ -21,8 +21,8 @@ def step(x: Tensor) -> Tensor:
 
 def polynomials(table: Polynomials, order: Tensor) -> list[Tensor]:
     # Not a matrix product, which autocast and TF32 would round.
-    columns = table.tensor.to(order.dtype).to(order.device, non_blocking=True).T
-    columns = columns.reshape(*columns.shape, *[1] * order.dim()).unbind()
+    by_power = table.tensor.to(order.dtype).to(order.device, non_blocking=True).T
+    columns = by_power.reshape(*by_power.shape, *[1] * order.dim()).unbind()
     values = columns[-1]
     for column in columns[-2::-1]:
         values = torch.addcmul(column, values, order)

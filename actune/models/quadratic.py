@@ -19,9 +19,7 @@ class Quadratic(nn.Module):
         super().__init__()
         features = math.prod(shape)
         if features > _MOST_FEATURES:
-            raise SettingError(
-                f"`quadratic` takes at most {_MOST_FEATURES} features, but the data has {features}"
-            )
+            raise SettingError(f"`quadratic` takes at most {_MOST_FEATURES} features, but the data has {features}")
         self.forms = nn.Parameter(torch.randn(classes, (features + 1) ** 2) * 0.1 / (features + 1))
         self.activation = nn.Softplus()
 

@@ -65,15 +65,11 @@ def large(name: str, shape: tuple[int, ...], classes: int) -> nn.Module:
 _WIDTH = {"width": Option(int, 16, "channels in the first of three stages", low=1, high=512)}
 ENTRIES = {
     **{
-        f"resnet{depth}": Entry(
-            functools.partial(small, depth), f"He's CIFAR network, {depth - 1} sites.", _WIDTH
-        )
+        f"resnet{depth}": Entry(functools.partial(small, depth), f"He's CIFAR network, {depth - 1} sites.", _WIDTH)
         for depth in (20, 56, 110)
     },
     **{
-        name: Entry(
-            functools.partial(large, name), f"With a 3x3 stem for images up to {_SMALL_IMAGE} pixels."
-        )
+        name: Entry(functools.partial(large, name), f"With a 3x3 stem for images up to {_SMALL_IMAGE} pixels.")
         for name in ("resnet18", "resnet50")
     },
 }

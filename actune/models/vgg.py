@@ -14,8 +14,7 @@ def vgg(shape: tuple[int, ...], classes: int, blocks: list[int], width: int, hea
     if min(height, breadth) < 2 ** len(blocks):
         most = min(height, breadth).bit_length() - 1
         raise SettingError(
-            f"each block halves the image, so {height}x{breadth} allows at most {most}, got {blocks}",
-            "blocks",
+            f"each block halves the image, so {height}x{breadth} allows at most {most}, got {blocks}", "blocks"
         )
     layers: list[nn.Module] = []
     for index, convolutions in enumerate(blocks):
@@ -34,18 +33,14 @@ def vgg(shape: tuple[int, ...], classes: int, blocks: list[int], width: int, hea
 def _entry(help: str, blocks: list[int], width: int, head: int | None) -> Entry[nn.Module]:
     options = {
         "blocks": Option(int, blocks, "convolutions in each block", low=1, high=16, length=(1, 10)),
-        "width": Option(
-            int, width, f"channels in the first block; they double up to {WIDEST}", low=1, high=WIDEST
-        ),
+        "width": Option(int, width, f"channels in the first block; they double up to {WIDEST}", low=1, high=WIDEST),
         "head": Option(int, head, "units in a hidden layer before the classifier", low=0, high=4096),
     }
     return Entry(vgg, help, options)
 
 
 ENTRIES = {
-    "vgg": _entry(
-        "Blocks of 3x3 convolution, batch norm and activation, each with a max-pool.", [2, 2, 2], 16, None
-    ),
+    "vgg": _entry("Blocks of 3x3 convolution, batch norm and activation, each with a max-pool.", [2, 2, 2], 16, None),
     "vgg_cifar": _entry("Dushkoff's network for 32x32 images, 13 sites.", [2, 2, 2, 3, 3], 64, 512),
     "vgg_caltech": _entry("Dushkoff's network for 64x64 images, 15 sites.", [2, 2, 2, 3, 3, 2], 64, 512),
 }

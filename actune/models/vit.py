@@ -21,16 +21,12 @@ class VisionTransformer(nn.Module):
         if width % heads:
             raise SettingError(f"must be a multiple of `heads` ({heads}), got {width}", "width")
         if not 1 <= patches <= _MOST_PATCHES:
-            raise SettingError(
-                f"must cut the image into 1 to {_MOST_PATCHES} patches, got {patches}", "patch"
-            )
+            raise SettingError(f"must cut the image into 1 to {_MOST_PATCHES} patches, got {patches}", "patch")
         self.embed = nn.Conv2d(channels, width, patch, stride=patch)
         self.position = nn.Parameter(torch.randn(patches, width) * 0.02)
         self.blocks = nn.Sequential(
             *(
-                nn.TransformerEncoderLayer(
-                    width, heads, 2 * width, 0.0, nn.GELU(), batch_first=True, norm_first=True
-                )
+                nn.TransformerEncoderLayer(width, heads, 2 * width, 0.0, nn.GELU(), batch_first=True, norm_first=True)
                 for _ in range(depth)
             )
         )
@@ -40,9 +36,7 @@ class VisionTransformer(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, classes))
 
     def forward(self, x: Tensor) -> Tensor:
-        logits: Tensor = self.head(
-            self.blocks(self.embed(x).flatten(2).transpose(1, 2) + self.position).mean(1)
-        )
+        logits: Tensor = self.head(self.blocks(self.embed(x).flatten(2).transpose(1, 2) + self.position).mean(1))
         return logits
 
 

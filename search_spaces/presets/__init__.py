@@ -7,9 +7,7 @@ from search_spaces.document import parse
 
 
 def names() -> list[str]:
-    return sorted(
-        file.name.removesuffix(".yaml") for file in files(__name__).iterdir() if file.name.endswith(".yaml")
-    )
+    return sorted(file.name.removesuffix(".yaml") for file in files(__name__).iterdir() if file.name.endswith(".yaml"))
 
 
 def text(name: str) -> str:

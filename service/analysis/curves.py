@@ -33,9 +33,5 @@ def _band(evidence: Evidence, name: str) -> Band:
 def curves(arms: Sequence[Evidence]) -> Curves:
     names = ("val_accuracy", "val_loss", "train_loss")
     return Curves(
-        arms=[
-            ArmCurves(arm=e.entrant.arm.name, curves={n: _band(e, n) for n in names})
-            for e in arms
-            if e.completed
-        ]
+        arms=[ArmCurves(arm=e.entrant.arm.name, curves={n: _band(e, n) for n in names}) for e in arms if e.completed]
     )

@@ -30,10 +30,7 @@ class Evidence:
             return None
         packed = (
             np.stack(
-                [
-                    np.frombuffer(base64.b64decode(side.completed[s].result["test_correct"]), np.uint8)
-                    for s in seeds
-                ]
+                [np.frombuffer(base64.b64decode(side.completed[s].result["test_correct"]), np.uint8) for s in seeds]
             )
             for side in (self, other)
         )

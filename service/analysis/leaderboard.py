@@ -78,9 +78,7 @@ class Leaderboard(BaseModel):
 
 
 def _mean(evidence: Evidence, name: str, average: Any = statistics.fmean) -> Any:
-    values = [
-        trial.result[name] for trial in evidence.completed.values() if trial.result.get(name) is not None
-    ]
+    values = [trial.result[name] for trial in evidence.completed.values() if trial.result.get(name) is not None]
     return average(values) if values else None
 
 
@@ -98,9 +96,7 @@ def _adapt_line(plan: Plan, evidence: Evidence) -> str | None:
     for change in plan.design.configure(evidence.entrant.arm, evidence.entrant.params)[0]["changes"]:
         choice = change["activation"]
         defaults = plan.design.defaults.get(choice["name"], {})
-        settings = {
-            key: value for key, value in choice.items() if key == "name" or value != defaults.get(key)
-        }
+        settings = {key: value for key, value in choice.items() if key == "name" or value != defaults.get(key)}
         activation = choice["name"] if len(settings) == 1 else settings
         lines.append(
             f"model = actune.adapt(model, example, activation={activation!r}, placement={change['placement']!r})"
@@ -122,18 +118,12 @@ def _row(
     plan: Plan, evidence: Evidence, baseline: Evidence, found: Difference | None, p: float | None, family: int
 ) -> Row:
     arm, params, runs = evidence.entrant.arm, evidence.entrant.params, list(evidence.completed.values())
-    judged: Any = (
-        "unstable" if evidence.unstable else "baseline" if evidence is baseline else verdict(found, p)
-    )
-    needed = (
-        seeds_to_settle(found, family) if judged == "inconclusive" and found and found.p is not None else None
-    )
+    judged: Any = "unstable" if evidence.unstable else "baseline" if evidence is baseline else verdict(found, p)
+    needed = seeds_to_settle(found, family) if judged == "inconclusive" and found and found.p is not None else None
     movement = _mean(evidence, "movement")
     barely_moved = movement is not None and movement < _BARELY_MOVED
     edges = (
-        [k for k, span in plan.design.space(arm, params).items() if ranges.at_edge(span, params[k])]
-        if params
-        else []
+        [k for k, span in plan.design.space(arm, params).items() if ranges.at_edge(span, params[k])] if params else []
     )
     notes = {
         _advice(found, needed) if found else "": judged == "inconclusive" and found is not None,
@@ -163,8 +153,8 @@ def _row(
         top5_accuracy=_mean(evidence, "test_top5_accuracy"),
         balanced_accuracy=_mean(evidence, "test_balanced_accuracy"),
         delta=found.delta if found else 0.0 if evidence is baseline and runs else None,
-        delta_low=found and found.low,
-        delta_high=found and found.high,
+        delta_low=found.low if found else None,
+        delta_high=found.high if found else None,
         p_value=p,
         verdict=judged,
         provisional=False,
@@ -177,7 +167,7 @@ def _row(
         barely_moved=barely_moved,
         at_edge=edges,
         notes=[note for note, applies in notes.items() if applies],
-        trial=kept and kept.id,
+        trial=kept.id if kept else None,
         adapt=_adapt_line(plan, evidence),
     )
 
@@ -193,9 +183,7 @@ def _notes(plan: Plan, baseline: Evidence, extensions: Sequence[dict[str, Any]])
         if any(key in extension["added"] and extension["results_seen"] for extension in extensions)
     ]
     if baseline.unstable:
-        notes.append(
-            "The baseline diverged in some runs, so comparisons use only the seeds that it survived."
-        )
+        notes.append("The baseline diverged in some runs, so comparisons use only the seeds that it survived.")
     if any(plan.budgets.values()):
         notes.append("Intervals hold for the chosen hyperparameters; they do not cover the luck of tuning.")
     return notes
@@ -207,25 +195,13 @@ def leaderboard(
     baseline, *others = arms
     found = [evidence.against(baseline) for evidence in others]
     # Finalists that the search has yet to name count towards the correction too.
-    unnamed = (
-        plan.design.top
-        if plan.design.top and not any(e.entrant.arm.role == "finalist" for e in others)
-        else 0
-    )
-    tested = [None if e.unstable or d is None else d.p for e, d in zip(others, found, strict=True)] + [
-        None
-    ] * unnamed
+    unnamed = plan.design.top if plan.design.top and not any(e.entrant.arm.role == "finalist" for e in others) else 0
+    tested = [None if e.unstable or d is None else d.p for e, d in zip(others, found, strict=True)] + [None] * unnamed
     rows = [
         _row(plan, evidence, baseline, difference, p, len(tested))
         for evidence, difference, p in zip(arms, [None, *found], [None, *holm(tested)], strict=False)
     ]
-    rows.sort(
-        key=lambda row: (
-            row.verdict == "unstable",
-            row.val_accuracy is None,
-            -round(row.val_accuracy or 0, 12),
-        )
-    )
+    rows.sort(key=lambda row: (row.verdict == "unstable", row.val_accuracy is None, -round(row.val_accuracy or 0, 12)))
     provisional = state != "completed"
     for rank, row in enumerate(rows, 1):
         row.rank, row.provisional = rank, provisional

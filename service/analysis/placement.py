@@ -40,9 +40,7 @@ class Placement(BaseModel):
 
 def placement(arms: Sequence[Evidence], board: Leaderboard) -> Placement:
     placed = {
-        (e.entrant.arm.label or "", e.entrant.arm.placement): e
-        for e in arms
-        if e.entrant.arm.role == "activation"
+        (e.entrant.arm.label or "", e.entrant.arm.placement): e for e in arms if e.entrant.arm.role == "activation"
     }
     pairs = {
         label: (late, placed[label, "early"])
@@ -59,9 +57,9 @@ def placement(arms: Sequence[Evidence], board: Leaderboard) -> Placement:
             LateMinusEarly(
                 activation=pairs[label][0].entrant.arm.activation,
                 label=label,
-                delta=d and d.delta,
-                delta_low=d and d.low,
-                delta_high=d and d.high,
+                delta=d.delta if d else None,
+                delta_low=d.low if d else None,
+                delta_high=d.high if d else None,
                 p_value=p,
                 verdict=judged,
                 sentence=late_or_early(label, d, judged),
@@ -72,6 +70,4 @@ def placement(arms: Sequence[Evidence], board: Leaderboard) -> Placement:
         for row in board.rows
         if row.role == "activation" and row.sites and len(row.sites) == 1
     ]
-    return Placement(
-        provisional=board.provisional, rows=rows, depth=sorted(depth, key=lambda e: (e.label, e.site))
-    )
+    return Placement(provisional=board.provisional, rows=rows, depth=sorted(depth, key=lambda e: (e.label, e.site)))

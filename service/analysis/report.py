@@ -15,9 +15,7 @@ class Report:
     def __init__(self, study: Study, trials: list[Trial]) -> None:
         self.study, self.trials = study, trials
         self.plan = Plan(study.id, Design(**study.design), trials)
-        self._arms = evidence.gather(
-            self.plan, study.execution.get("data", {}).get("sizes", {}).get("test", 0)
-        )
+        self._arms = evidence.gather(self.plan, study.execution.get("data", {}).get("sizes", {}).get("test", 0))
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
@@ -25,9 +23,7 @@ class Report:
 
     @cached_property
     def leaderboard(self) -> leaderboard.Leaderboard:
-        return leaderboard.leaderboard(
-            self.plan, self._arms, self.study.name, self.study.state, self.study.extensions
-        )
+        return leaderboard.leaderboard(self.plan, self._arms, self.study.name, self.study.state, self.study.extensions)
 
     @cached_property
     def placement(self) -> placement.Placement:

@@ -61,9 +61,7 @@ def _importances(plan: Plan, arm: Arm) -> dict[str, float]:
     from search_spaces.sampling import described
 
     study = optuna.create_study()
-    study.add_trials(
-        optuna.create_trial(value=rank, **described(plan.design, arm, t)) for rank, t in enumerate(order)
-    )
+    study.add_trials(optuna.create_trial(value=rank, **described(plan.design, arm, t)) for rank, t in enumerate(order))
     with warnings.catch_warnings(action="ignore"):
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=max(0.1, 2.5 / len(order)))
         return {

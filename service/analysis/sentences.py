@@ -10,18 +10,12 @@ if TYPE_CHECKING:
 
 
 def _points(delta: float | None, low: float | None, high: float | None) -> str:
-    interval = (
-        f", 95% interval {low * 100:+.2f} to {high * 100:+.2f}"
-        if low is not None and high is not None
-        else ""
-    )
+    interval = f", 95% interval {low * 100:+.2f} to {high * 100:+.2f}" if low is not None and high is not None else ""
     return f"{(delta or 0) * 100:+.2f} points{interval}"
 
 
 def conclusion(rows: Sequence["Row"], provisional: bool) -> str:
-    compared = [
-        row for row in rows if row.role != "baseline" and row.delta is not None and row.verdict != "unstable"
-    ]
+    compared = [row for row in rows if row.role != "baseline" and row.delta is not None and row.verdict != "unstable"]
     own = next(row.activation for row in rows if row.role == "baseline")
     if not compared:
         return "No arm has been compared with the baseline" + (" yet." if provisional else ".")

@@ -38,9 +38,7 @@ def difference(arm: NDArray[Any], other: NDArray[Any]) -> Difference:
     # Two-way ANOVA, from integer sums so that identical arms give exactly zero.
     by_seed = (seeds * int(np.square(d.sum(1)).sum()) - total**2) / d.size
     by_example = (examples * int(np.square(d.sum(0)).sum()) - total**2) / d.size
-    residual = max(0.0, np.count_nonzero(d) - total * delta - by_seed - by_example) / (
-        (seeds - 1) * (examples - 1)
-    )
+    residual = max(0.0, np.count_nonzero(d) - total * delta - by_seed - by_example) / ((seeds - 1) * (examples - 1))
     seed_variance = float(max(by_seed / (seeds - 1), residual)) / examples
     test_variance = float(max(0, by_example / (examples - 1) - residual)) / d.size
     error = math.sqrt(seed_variance / seeds + test_variance)

@@ -38,8 +38,7 @@ async def signed_in(request: Request) -> Caller | None:
 
 
 async def reader(
-    request: Request,
-    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 ) -> Caller:
     caller = await (holder_of(request, bearer.credentials) if bearer else signed_in(request))
     if caller is None:

@@ -45,7 +45,7 @@ def describe(app: FastAPI) -> dict[str, Any]:
                 if parameter["name"] in example.get("parameters", {}):
                     parameter["example"] = example["parameters"][parameter["name"]]
             if "response" in example:
-                next(iter(operation["responses"].values()))["content"].setdefault(example["type"], {})[
-                    "example"
-                ] = example["response"]
+                next(iter(operation["responses"].values()))["content"].setdefault(example["type"], {})["example"] = (
+                    example["response"]
+                )
     return document

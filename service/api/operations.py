@@ -52,11 +52,7 @@ class NewToken(BaseModel):
 
 
 def _status(runtime: Runtime) -> ClusterStatus:
-    nodes, active, kinds = (
-        list(map(asdict, runtime.queue.nodes)),
-        runtime.studies.store.active(),
-        ("cpus", "gpus"),
-    )
+    nodes, active, kinds = (list(map(asdict, runtime.queue.nodes)), runtime.studies.store.active(), ("cpus", "gpus"))
     here = [study for study in active if study.cluster == runtime.cluster.id]
     return ClusterStatus(
         ready=runtime.queue.trouble is None,
@@ -114,11 +110,7 @@ def create_token(document: Document, runtime: Running) -> NewToken:
 @router.get("/tokens", dependencies=_owner_only)
 def list_tokens(runtime: Running) -> Page[NamedToken]:
     items = [
-        NamedToken(
-            name=token.name,
-            read_only=token.read_only,
-            created_at=datetime.fromtimestamp(token.created_at, UTC),
-        )
+        NamedToken(name=token.name, read_only=token.read_only, created_at=datetime.fromtimestamp(token.created_at, UTC))
         for token in runtime.tokens.named()
     ]
     return Page(items=items, next=None)

@@ -30,9 +30,7 @@ class Problem(BaseModel):
     errors: list[FieldError] = []
 
 
-def _response(
-    status: int, detail: str, errors: Any = (), headers: Mapping[str, str] | None = None
-) -> JSONResponse:
+def _response(status: int, detail: str, errors: Any = (), headers: Mapping[str, str] | None = None) -> JSONResponse:
     fields = [FieldError(field=error.field, message=error.rule) for error in errors]
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=fields)
     return JSONResponse(problem.model_dump(), status, headers or _HEADERS.get(status), MEDIA_TYPE)
@@ -43,10 +41,7 @@ async def _respond(_: Request, error: Exception) -> JSONResponse:
         return _response(error.status_code, error.detail, headers=error.headers)
     if isinstance(error, RequestValidationError):
         error = InvalidStudy(
-            [
-                SettingError(f"{e['msg']}, got {show(e.get('input'))}", str(e["loc"][-1]))
-                for e in error.errors()
-            ]
+            [SettingError(f"{e['msg']}, got {show(e.get('input'))}", str(e["loc"][-1])) for e in error.errors()]
         )
     elif isinstance(error, SettingError):
         error = InvalidStudy([error])

@@ -18,9 +18,7 @@ _BINARY = "application/octet-stream"
 
 
 def _download(content: bytes, media_type: str, name: str) -> Response:
-    return Response(
-        content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
-    )
+    return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 
 def _export(studies: Service, id: str, format: str) -> Response:
@@ -32,9 +30,7 @@ def _gives(*formats: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {exports.FORMATS[format].media_type: {} for format in formats}}}
 
 
-@router.get(
-    "/studies/{id}/leaderboard", response_model=Leaderboard, responses=_gives("csv", "markdown", "latex")
-)
+@router.get("/studies/{id}/leaderboard", response_model=Leaderboard, responses=_gives("csv", "markdown", "latex"))
 def leaderboard(
     id: str, studies: Service, format: Literal["json", "csv", "markdown", "latex"] = "json"
 ) -> Leaderboard | Response:

@@ -53,11 +53,7 @@ def get_study(id: str, studies: Service) -> StudyDetail:
     return studies.get(id)
 
 
-@router.get(
-    "/{id}/events",
-    response_class=EventSourceResponse,
-    responses={200: {"content": {"text/event-stream": {}}}},
-)
+@router.get("/{id}/events", response_class=EventSourceResponse, responses={200: {"content": {"text/event-stream": {}}}})
 def events(id: str, studies: Service) -> EventSourceResponse:
     """Server-sent events: the study whenever it changes, until it has finished."""
     first = studies.get(id)

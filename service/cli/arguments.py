@@ -18,12 +18,8 @@ def _preset_names() -> list[str]:
 StudyFile = Annotated[str, typer.Argument(metavar="STUDY", help="A YAML or JSON file, or a preset's name.")]
 Preset = Annotated[str | None, typer.Argument(help="Print this preset's file.", autocompletion=_preset_names)]
 Id = Annotated[str, typer.Argument(help="From `actune submit` or `actune list`.")]
-Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Such as training.epochs=5.")
-]
-Plugins = Annotated[
-    list[Path] | None, typer.Option("--plugin", help="A Python file that defines `register`.")
-]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Such as training.epochs=5.")]
+Plugins = Annotated[list[Path] | None, typer.Option("--plugin", help="A Python file that defines `register`.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 
 

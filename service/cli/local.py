@@ -31,9 +31,7 @@ def _folders(study: str) -> list[Path]:
 
 
 @app.command()
-def run(
-    study: StudyFile, overrides: Overrides = None, plugins: Plugins = None, as_json: Json = False
-) -> None:
+def run(study: StudyFile, overrides: Overrides = None, plugins: Plugins = None, as_json: Json = False) -> None:
     """Run a study here and now, and print its leaderboard."""
     from service.runtime import running
     from service.store.tokens import OWNER
@@ -44,8 +42,7 @@ def run(
         added = studies.add(studies.check(document, _folders(study)), OWNER, owner=runtime.queue.owner)
         assert added is not None
         print(
-            f"Study {added.id}\nRay dashboard: {runtime.cluster.dashboard}  {runtime.cluster.sign_in}",
-            file=sys.stderr,
+            f"Study {added.id}\nRay dashboard: {runtime.cluster.dashboard}  {runtime.cluster.sign_in}", file=sys.stderr
         )
         ended = follow(lambda: studies.get(added.id).model_dump(mode="json"))
         report = studies.report(added.id)
@@ -72,9 +69,7 @@ def serve(
 
 
 @app.command()
-def validate(
-    study: StudyFile, overrides: Overrides = None, plugins: Plugins = None, as_json: Json = False
-) -> None:
+def validate(study: StudyFile, overrides: Overrides = None, plugins: Plugins = None, as_json: Json = False) -> None:
     """Check a study and show its arms, sites and trial count, without training."""
     document = read_study(study, overrides)
     from service import documents, submission
@@ -90,9 +85,7 @@ def list_presets(name: Preset = None, as_json: Json = False) -> None:
 
     if name is None:
         items = [{"name": name, "help": presets.summary(name)} for name in presets.names()]
-        tables.show(
-            items, as_json, lambda _: tables.table(["preset", ""], (list(item.values()) for item in items))
-        )
+        tables.show(items, as_json, lambda _: tables.table(["preset", ""], (list(item.values()) for item in items)))
     elif name in presets.names():
         tables.show(presets.load(name), as_json, lambda _: print(presets.text(name), end=""))
     else:
@@ -115,3 +108,12 @@ def schema(plugins: Plugins = None) -> None:
 
     submission.load_plugins(_settings(plugins).plugin_sources())
     tables.show(catalog.study_schema(), True, print)
+
+
+@app.command()
+def secrets(folder: Path) -> None:
+    """Make a cluster's secrets in a folder, unless they are there: ray-token, db-password and pgpass."""
+    from service.settings import secret_in
+
+    secret_in(folder / "ray-token")
+    secret_in(folder / "pgpass", f"*:*:*:actune:{secret_in(folder / 'db-password')}")

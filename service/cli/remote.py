@@ -14,15 +14,11 @@ from service.cli.arguments import Id, Json, Overrides, StudyFile, read_study
 from service.exports import Name
 
 app = typer.Typer()
-tokens = typer.Typer(
-    help="Make, list and revoke named tokens. This needs the owner's token.", no_args_is_help=True
-)
+tokens = typer.Typer(help="Make, list and revoke named tokens. This needs the owner's token.", no_args_is_help=True)
 app.add_typer(tokens, name="tokens")
 
 Wait = Annotated[bool, typer.Option("--wait", help="Follow it to the end, and print its leaderboard.")]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", help="By default, a file named after the study.")
-]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="By default, a file named after the study.")]
 Many = Annotated[list[str] | None, typer.Option(help="To add; may be repeated. A name, or a YAML mapping.")]
 Total = Annotated[int | None, typer.Option(help="The new total.")]
 
@@ -64,34 +60,24 @@ def _study_command(name: str, help: str, fetch: Callable[[Study], Any], view: Ca
 
 
 _study_command("show", "Show a study's state and progress.", lambda s: s.document, tables.study)
+_study_command("leaderboard", "Show each arm against the baseline.", lambda s: s.get("leaderboard"), tables.leaderboard)
 _study_command(
-    "leaderboard", "Show each arm against the baseline.", lambda s: s.get("leaderboard"), tables.leaderboard
+    "placement", "Show late against early, and the effect by depth.", lambda s: s.get("placement"), tables.placement
 )
-_study_command(
-    "placement",
-    "Show late against early, and the effect by depth.",
-    lambda s: s.get("placement"),
-    tables.placement,
-)
-_study_command(
-    "search", "Show parameter importances and the Pareto front.", lambda s: s.get("search"), tables.search
-)
+_study_command("search", "Show parameter importances and the Pareto front.", lambda s: s.get("search"), tables.search)
 _study_command("curves", "Show each arm's learning curve.", lambda s: s.get("curves"), tables.curves)
-_study_command(
-    "cancel", "Stop a study, keeping its finished trials.", lambda s: s.cancel().document, tables.study
-)
-_study_command(
-    "pause", "Free a study's resources until it is resumed.", lambda s: s.pause().document, tables.study
-)
+_study_command("cancel", "Stop a study, keeping its finished trials.", lambda s: s.cancel().document, tables.study)
+_study_command("pause", "Free a study's resources until it is resumed.", lambda s: s.pause().document, tables.study)
 _study_command(
     "resume", "Queue a paused, cancelled or failed study again.", lambda s: s.resume().document, tables.study
 )
-_study_command(
-    "delete",
-    "Remove a study with its trials and files.",
-    lambda s: s.delete() or {"deleted": s.id},
-    lambda _: None,
-)  # type: ignore[func-returns-value]
+
+
+@app.command()
+def delete(id: Id, as_json: Json = False) -> None:
+    """Remove a study with its trials and files."""
+    Client().study(id).delete()
+    tables.show({"deleted": id}, as_json, lambda _: None)
 
 
 @app.command()
@@ -145,9 +131,7 @@ def model(trial: str, output: Output = None) -> None:
 
 
 @app.command()
-def export(
-    id: Id, format: Annotated[Name, typer.Option("--format", "-f")] = "csv", output: Output = None
-) -> None:
+def export(id: Id, format: Annotated[Name, typer.Option("--format", "-f")] = "csv", output: Output = None) -> None:
     """Save a study as a file, and print its path."""
     print(Client().study(id).export(format, output))
 
@@ -170,9 +154,7 @@ def list_tokens(as_json: Json = False) -> None:
     """List the named tokens."""
     page = Client().get("/tokens")
     tables.show(
-        page,
-        as_json,
-        lambda _: tables.table(["name", "read only", "made"], (list(t.values()) for t in page["items"])),
+        page, as_json, lambda _: tables.table(["name", "read only", "made"], (list(t.values()) for t in page["items"]))
     )
 
 

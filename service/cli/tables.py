@@ -31,9 +31,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for header in headers:
         right = header.startswith(">")
-        grid.add_column(
-            header.lstrip(">"), justify="right" if right else "left", overflow="fold", no_wrap=right
-        )
+        grid.add_column(header.lstrip(">"), justify="right" if right else "left", overflow="fold", no_wrap=right)
     for row in rows:
         cells = ("" if cell is None else printable(cell) for cell in row)
         grid.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in cells))
@@ -47,9 +45,7 @@ def _percent(value: float | None, sign: str = "") -> str | None:
 
 def _effect(row: Document) -> list[str | None]:
     interval = (
-        None
-        if row["delta_low"] is None
-        else f"{_percent(row['delta_low'], '+')} {_percent(row['delta_high'], '+')}"
+        None if row["delta_low"] is None else f"{_percent(row['delta_low'], '+')} {_percent(row['delta_high'], '+')}"
     )
     return [
         _percent(row["delta"], "+"),
@@ -70,10 +66,7 @@ def leaderboard(board: Document) -> None:
     rows = board["rows"]
     table(
         [">#", "arm", ">val %", ">test %", *_EFFECT],
-        (
-            [r["rank"], r["arm"], _percent(r["val_accuracy"]), _percent(r["test_accuracy"]), *_effect(r)]
-            for r in rows
-        ),
+        ([r["rank"], r["arm"], _percent(r["val_accuracy"]), _percent(r["test_accuracy"]), *_effect(r)] for r in rows),
     )
     print()
     line(board["conclusion"])
@@ -92,16 +85,12 @@ def placement(document: Document) -> None:
     for row in document["rows"]:
         line(row["sentence"])
     if document["depth"]:
-        table(
-            ["activation", ">site", *_EFFECT],
-            ([r["label"], r["site"], *_effect(r)] for r in document["depth"]),
-        )
+        table(["activation", ">site", *_EFFECT], ([r["label"], r["site"], *_effect(r)] for r in document["depth"]))
 
 
 def studies(page: Document) -> None:
     table(
-        ["id", "name", "by", "status"],
-        ([s["id"], s["name"], s["submitted_by"], status_line(s)] for s in page["items"]),
+        ["id", "name", "by", "status"], ([s["id"], s["name"], s["submitted_by"], status_line(s)] for s in page["items"])
     )
 
 
@@ -142,10 +131,7 @@ def learned(document: Document) -> None:
 def curves(document: Document) -> None:
     table(
         ["arm", "val % by epoch"],
-        (
-            [a["arm"], " ".join(f"{v * 100:.1f}" for v in a["curves"]["val_accuracy"]["mean"])]
-            for a in document["arms"]
-        ),
+        ([a["arm"], " ".join(f"{v * 100:.1f}" for v in a["curves"]["val_accuracy"]["mean"])] for a in document["arms"]),
     )
 
 
@@ -159,12 +145,7 @@ def search(document: Document) -> None:
         table(
             [">val %", ">parameters", ">ms", "settings"],
             (
-                [
-                    _percent(p["val_accuracy"]),
-                    p["parameters"],
-                    f"{p['latency_ms']:.2f}",
-                    _settings(p["params"]),
-                ]
+                [_percent(p["val_accuracy"]), p["parameters"], f"{p['latency_ms']:.2f}", _settings(p["params"])]
                 for p in document["pareto"]
             ),
         )
@@ -175,25 +156,16 @@ def preview(document: Document) -> None:
     line("sites: " + " ".join(f"{number}:{name}" for number, name in enumerate(document["sites"], 1)))
     table(
         ["arm", "sites", ">tune trials"],
-        (
-            [a["arm"], " ".join(map(str, a["sites"] or ["varies"])), a["tune_trials"]]
-            for a in document["arms"]
-        ),
+        ([a["arm"], " ".join(map(str, a["sites"] or ["varies"])), a["tune_trials"]] for a in document["arms"]),
     )
     line(f"{document['trials']} trials, with {document['seeds']} confirm seeds for each arm")
 
 
 def catalog(document: Document) -> None:
     for kind in ("activations", "models", "datasets", "placements"):
-        table(
-            [kind, "settings", ""],
-            ([r["name"], " ".join(r.get("settings", ())), r["help"]] for r in document[kind]),
-        )
+        table([kind, "settings", ""], ([r["name"], " ".join(r.get("settings", ())), r["help"]] for r in document[kind]))
         print()
-    table(
-        ["training", "default", ""],
-        ([name, s["default"], s["help"]] for name, s in document["training"].items()),
-    )
+    table(["training", "default", ""], ([name, s["default"], s["help"]] for name, s in document["training"].items()))
 
 
 def cluster(document: Document) -> None:

@@ -54,18 +54,14 @@ class Cluster:
         return [Node(total.get("CPU", 0), total.get("GPU", 0), total.get("memory", 0)) for total in totals]
 
     def submit(self, job: str, entrypoint: str, metadata: dict[str, str]) -> None:
-        self._call(
-            "POST", "/api/jobs/", json={"submission_id": job, "entrypoint": entrypoint, "metadata": metadata}
-        )
+        self._call("POST", "/api/jobs/", json={"submission_id": job, "entrypoint": entrypoint, "metadata": metadata})
 
     def ended(self, job: str) -> str | None:
         """The job's last words, or None while it is pending or running."""
         status = self._call("GET", f"/api/jobs/{job}")
         if status is None:
             return "the cluster has no record of its job"
-        return (
-            None if status["status"] in ("PENDING", "RUNNING") else status.get("message") or status["status"]
-        )
+        return None if status["status"] in ("PENDING", "RUNNING") else status.get("message") or status["status"]
 
     def stop_job(self, job: str) -> None:
         self._call("POST", f"/api/jobs/{job}/stop")
@@ -81,12 +77,9 @@ def attach(settings: Settings) -> Cluster:
     """The cluster at ACTUNE_RAY_ADDRESS."""
     address = settings.ray_address or ""
     if not address.startswith(("http://", "https://")):
-        raise ActuneError(
-            "ACTUNE_RAY_ADDRESS must be the cluster's dashboard address, such as http://head:8265"
-        )
+        raise ActuneError("ACTUNE_RAY_ADDRESS must be the cluster's dashboard address, such as http://head:8265")
     if settings.database.startswith("sqlite"):
-        raise ActuneError(
-            "a remote cluster cannot reach SQLite: set ACTUNE_DATABASE_URL to a PostgreSQL database"
-        )
-    token = settings.ray_token.get_secret_value() if settings.ray_token else None
+        raise ActuneError("a remote cluster cannot reach SQLite: set ACTUNE_DATABASE_URL to a PostgreSQL database")
+    token = settings.ray_token_path.read_text().strip() if settings.ray_token_path else None
+    token = settings.ray_token.get_secret_value() if settings.ray_token else token
     return Cluster(address.rstrip("/"), token, settings.dashboard_url)

@@ -29,13 +29,9 @@ def _numerics(study: Study, found: dict[str, Any]) -> dict[str, Any]:
     """Chosen from the spec and the hardware alone, so that the same study gives the same numbers again."""
     hardware, shape, precision = found["hardware"], found["data"]["shape"], study.spec["precision"]
     if precision == "auto":
-        precision = (
-            "bf16" if hardware["bf16"] and len(shape) == 3 and math.prod(shape) >= _BF16_FROM else "fp32"
-        )
+        precision = "bf16" if hardware["bf16"] and len(shape) == 3 and math.prod(shape) >= _BF16_FROM else "fp32"
     training = study.design["training"]
-    epochs, batch = (
-        value if isinstance(value, int) else 100 for value in (training["epochs"], training["batch_size"])
-    )
+    epochs, batch = (value if isinstance(value, int) else 100 for value in (training["epochs"], training["batch_size"]))
     brief = study.progress["total"] * epochs * found["data"]["sizes"]["train"] / batch < 20_000  # steps
     return {
         "device": hardware["device"],
@@ -48,7 +44,7 @@ def _numerics(study: Study, found: dict[str, Any]) -> dict[str, Any]:
 def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
     """Prepare the data on a worker, and fix how the study runs."""
     needs = {"num_cpus": study.resources["cpus"], "num_gpus": study.resources["gpus"]}
-    news = ray.remote(**needs)(node.inspect).remote({**study.sources, "gpu": bool(needs["num_gpus"])})
+    news: Any = ray.remote(**needs)(node.inspect).remote({**study.sources, "gpu": bool(needs["num_gpus"])})
     for _ in range(min(study.slots, study.wanted) - 1 if not needs["num_gpus"] else 0):
         ray.remote(**needs)(node.warm_up).remote()
     found: dict[str, Any] = {"phase": "waiting for a worker"}
@@ -57,7 +53,7 @@ def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
         ledger.phase = found["phase"]
         ledger.sync()
         if ray.wait([news], timeout=0.25)[0]:
-            found = ray.get(next(news))
+            found = dict(ray.get(next(news)))
             if "error" in found:
                 raise ActuneError(found["error"])
     ledger.phase = None
@@ -67,9 +63,7 @@ def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
         study.design["shape"],
         study.design["classes"],
     ):
-        raise ActuneError(
-            "the data has changed since this study began: restore it and resume, or submit a new study"
-        )
+        raise ActuneError("the data has changed since this study began: restore it and resume, or submit a new study")
     if study.execution:
         return study.execution
     execution = {**found, "numerics": _numerics(study, found)}

@@ -66,9 +66,7 @@ class EmbeddedCluster(Cluster):
     def _start(self) -> None:
         self._port = free_port(self._port)
         # Unix sockets go in here, and their paths may have only about a hundred characters.
-        self._folder = tempfile.mkdtemp(
-            prefix="actune-", dir=None if len(tempfile.gettempdir()) < 20 else "/tmp"
-        )
+        self._folder = tempfile.mkdtemp(prefix="actune-", dir=None if len(tempfile.gettempdir()) < 20 else "/tmp")
         self.id, self.url = self._folder, f"http://127.0.0.1:{self._port}"
         options = {
             "include-dashboard": "true",

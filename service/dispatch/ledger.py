@@ -73,9 +73,7 @@ class Ledger:
         if self._first_work is None and any(self.running.values()):
             self._first_work = now, done
         if self._first_work and now - self._first_work[0] > 2 and done > self._first_work[1]:
-            left = round(
-                (counts["total"] - done) * (now - self._first_work[0]) / (done - self._first_work[1]), 1
-            )
+            left = round((counts["total"] - done) * (now - self._first_work[0]) / (done - self._first_work[1]), 1)
         timing = {"seconds": round(self._seconds, 1), "seconds_left": left}
         return {**counts, "running": len(self.running), "phase": self.phase, **timing}
 
@@ -83,9 +81,7 @@ class Ledger:
         """The error, if every finished trial failed, and in the same way."""
         if not self.plan.ended.total() == self.plan.ended[TrialState.FAILED] >= at_least:
             return None
-        errors = [
-            trial.error or "" for trial in self.plan.trials.values() if trial.state == TrialState.FAILED
-        ]
+        errors = [trial.error or "" for trial in self.plan.trials.values() if trial.state == TrialState.FAILED]
         alike = len({re.sub(r"\d+", "", error) for error in errors}) == 1
         return f"every trial failed: {errors[0]}" if alike or at_least == 1 else None
 

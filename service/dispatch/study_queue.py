@@ -45,12 +45,7 @@ class StudyQueue:
     """Serves every study in the store or, with `only_own`, just those created with this `owner`."""
 
     def __init__(
-        self,
-        settings: Settings,
-        store: StudyStore,
-        cluster: Cluster,
-        tidy: Callable[[str], None],
-        only_own: bool,
+        self, settings: Settings, store: StudyStore, cluster: Cluster, tidy: Callable[[str], None], only_own: bool
     ) -> None:
         self.owner = secrets.token_hex(8)
         self.nodes: list[Node] = []
@@ -84,9 +79,7 @@ class StudyQueue:
                 pass  # a user got there first
             except Exception as error:
                 if str(error) != last:
-                    log.warning(
-                        "the queue is waiting: %s", error, exc_info=not isinstance(error, ActuneError)
-                    )
+                    log.warning("the queue is waiting: %s", error, exc_info=not isinstance(error, ActuneError))
                 last = str(error)
 
     def _mine(self, study: Study) -> bool:
@@ -115,9 +108,7 @@ class StudyQueue:
         if self._reap({study.id: study for study in studies}):
             return
         sharing = [
-            s
-            for s in studies
-            if self._mine(s) or (s.cluster == self._cluster.id and s.lease_until > time.time())
+            s for s in studies if self._mine(s) or (s.cluster == self._cluster.id and s.lease_until > time.time())
         ]
         demands = {
             s.id: Demand(s.id, s.priority, wanted=max(1, s.wanted), **resources_for(s.resources, self.nodes))

@@ -45,7 +45,7 @@ class Conductor(FIFOScheduler):
     """Everything that the driver decides. Tune sees it as its scheduler, and reaches it from the searcher."""
 
     def __init__(self, study: Study, execution: dict[str, Any], ledger: Ledger) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.ledger, self.plan, self.limits = ledger, ledger.plan, study.spec["limits"]
         self.flights: dict[str, _Flight] = {}  # by Tune's id, oldest first
         self.stop: ActuneError | None = None
@@ -126,9 +126,7 @@ class Conductor(FIFOScheduler):
         ours, error = flight.trial, trial.get_error()
         ours.crashes += 1
         if ours.crashes >= _MOST_CRASHES:
-            starved = isinstance(error, ray.exceptions.OutOfMemoryError) or "running low on memory" in str(
-                error
-            )
+            starved = isinstance(error, ray.exceptions.OutOfMemoryError) or "running low on memory" in str(error)
             ours.failure = "out_of_memory" if starved else "crashed"
             ours.error = f"its worker died {_MOST_CRASHES} times" + (", out of memory" if starved else "")
         self._land(trial.trial_id, TrialState.FAILED if ours.failure else None)
@@ -152,14 +150,8 @@ class Conductor(FIFOScheduler):
             tune_id, youngest = list(self.flights.items())[-1]
             self._land(tune_id, None)
             self._controller.stop_trial(youngest.in_tune)
-        if (
-            self._controller
-            and len(self.flights) >= self.ledger.slots
-            and not self._controller._pending_trials
-        ):
-            self._controller._cleanup_cached_actors(
-                force_all=True
-            )  # an idle actor holds another study's share
+        if self._controller and len(self.flights) >= self.ledger.slots and not self._controller._pending_trials:
+            self._controller._cleanup_cached_actors(force_all=True)  # an idle actor holds another study's share
 
     def tend(self) -> None:
         before = time.monotonic()
@@ -210,7 +202,7 @@ def run(study: Study, execution: dict[str, Any], ledger: Ledger) -> None:
 
         plugins.load(study.sources["plugins"])
     conductor = Conductor(study, execution, ledger)
-    session = Path(ray._private.worker._global_node.get_session_dir_path())  # type: ignore[union-attr]
+    session = Path(ray._private.worker._global_node.get_session_dir_path())  # type: ignore[attr-defined]
     name = f"{study.id}-{study.attempt}"
     needs = {"cpu": study.resources["cpus"], "gpu": study.resources["gpus"]}
     try:

@@ -24,9 +24,7 @@ def trials(_: Studies, report: Report) -> bytes:
     columns = {name: [row[name] for row in rows] for name in TrialSummary.model_fields if name != "params"}
     for name in sorted({name for row in rows for name in row["params"]}):
         values = [row["params"].get(name) for row in rows]
-        mixed = (
-            len({type(value) for value in values if value is not None}) > 1
-        )  # two activations share the name
+        mixed = len({type(value) for value in values if value is not None}) > 1  # two activations share the name
         columns[f"params.{name}"] = [json.dumps(v) if mixed and v is not None else v for v in values]
     return _parquet(columns, report)
 

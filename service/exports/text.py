@@ -12,15 +12,8 @@ from service.analysis.report import Report
 from service.studies import Studies
 
 _HEADERS = ["Rank", "Arm", "Val %", "Test %", "Difference", "95% interval", "p", "Verdict", "Parameters"]
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-}
-_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}"} | {
-    character: "\\" + character for character in "&%$#_{}"
-}
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
+_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}"} | {character: "\\" + character for character in "&%$#_{}"}
 
 
 def _spreadsheet(value: Any) -> Any:
@@ -43,11 +36,7 @@ def _cells(row: Row) -> list[str]:
     def number(value: float | None, form: str, factor: int = 100) -> str:
         return "" if value is None else format(value * factor, form)
 
-    interval = (
-        ""
-        if row.delta_low is None
-        else f"{number(row.delta_low, '+.2f')} to {number(row.delta_high, '+.2f')}"
-    )
+    interval = "" if row.delta_low is None else f"{number(row.delta_low, '+.2f')} to {number(row.delta_high, '+.2f')}"
     accuracies = number(row.val_accuracy, ".2f"), number(row.test_accuracy, ".2f"), number(row.delta, "+.2f")
     return [
         str(row.rank),
@@ -87,9 +76,7 @@ def _latex(text: str) -> str:
 
 def as_latex(_: Studies, report: Report) -> bytes:
     board = report.leaderboard
-    header, *rows = (
-        " & ".join(map(_latex, cells)) + r" \\" for cells in (_HEADERS, *map(_cells, board.rows))
-    )
+    header, *rows = (" & ".join(map(_latex, cells)) + r" \\" for cells in (_HEADERS, *map(_cells, board.rows)))
     caption = _latex(" ".join([f"{board.name}.", board.conclusion, *board.notes]))
     # TeX reads ^^M as a line break, even in a comment.
     lines = ["% " + json.dumps(report.provenance).replace("^", r"\u005e"), r"\begin{table}", r"\centering"]

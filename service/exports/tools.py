@@ -31,9 +31,7 @@ def optuna_database(_: Studies, report: Report) -> bytes:
             for trial in (trial for trial in trials if trial.state.is_finished()):
                 copy = optuna.create_trial(
                     state=optuna.trial.TrialState[outcomes.get(trial.state, "FAIL")],
-                    values=frozen(plan.design, arm, trial).values
-                    if trial.state == TrialState.COMPLETED
-                    else None,
+                    values=frozen(plan.design, arm, trial).values if trial.state == TrialState.COMPLETED else None,
                     intermediate_values=dict(enumerate(trial.accuracies, 1)),
                     **described(plan.design, arm, trial),
                 )
@@ -57,16 +55,11 @@ def tensorboard_logs(_: Studies, report: Report) -> bytes:
             writer = RecordWriter(f"{folder}/events")
             writer.write(Event(wall_time=when, file_version="brain.Event:2").SerializeToString())
             for epoch in range(len(trial.accuracies)):
-                values = [
-                    Summary.Value(tag=name, simple_value=curve[epoch]) for name, curve in trial.curves.items()
-                ]
-                writer.write(
-                    Event(wall_time=when, step=epoch + 1, summary=Summary(value=values)).SerializeToString()
-                )
+                values = [Summary.Value(tag=name, simple_value=curve[epoch]) for name, curve in trial.curves.items()]
+                writer.write(Event(wall_time=when, step=epoch + 1, summary=Summary(value=values)).SerializeToString())
             writer.close()
             arm = re.sub(r"[^\w@=+-]+", "_", trial.arm)[:80]
             archive.write(
-                f"{folder}/events",
-                f"{arm}/{trial.stage}-{trial.number}/events.out.tfevents.{int(when)}.actune",
+                f"{folder}/events", f"{arm}/{trial.stage}-{trial.number}/events.out.tfevents.{int(when)}.actune"
             )
     return file.getvalue()

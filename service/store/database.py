@@ -21,9 +21,7 @@ def _prepare_sqlite(connection: Any, _: Any) -> None:
 
 def _begin_sqlite(connection: Connection) -> None:
     # A reader that turns writer fails at once with "database is locked"; one that began as a writer waits.
-    connection.exec_driver_sql(
-        "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
-    )
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
 
 
 class Database:
@@ -45,9 +43,7 @@ class Database:
             arguments = {"connect_timeout": 3, "options": "-c idle_in_transaction_session_timeout=10000"}
             options = {"connect_args": arguments, "pool_pre_ping": True}
         else:
-            raise ActuneError(
-                f"ACTUNE_DATABASE_URL must name SQLite or PostgreSQL, not {parsed.get_backend_name()}"
-            )
+            raise ActuneError(f"ACTUNE_DATABASE_URL must name SQLite or PostgreSQL, not {parsed.get_backend_name()}")
         self.engine = create_engine(parsed, pool_size=10, max_overflow=10, hide_parameters=True, **options)
         if self.is_sqlite:
             event.listen(self.engine, "connect", _prepare_sqlite)
@@ -58,10 +54,7 @@ class Database:
     def session(self, writes: bool = False) -> Iterator[Session]:
         """One transaction. Raises Unavailable if the database is away or full."""
         try:
-            with (
-                Session(self._writer if writes else self.engine, expire_on_commit=False) as session,
-                session.begin(),
-            ):
+            with Session(self._writer if writes else self.engine, expire_on_commit=False) as session, session.begin():
                 yield session
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
             cause = (str(getattr(error, "orig", error)).splitlines() or ["no reason given"])[0]
@@ -74,12 +67,8 @@ class Database:
         from filelock import FileLock
 
         settings = config.Config()
-        settings.set_main_option(
-            "script_location", str(Path(__file__).parent / "migrations").replace("%", "%%")
-        )
-        known = {
-            revision.revision for revision in script.ScriptDirectory.from_config(settings).walk_revisions()
-        }
+        settings.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+        known = {revision.revision for revision in script.ScriptDirectory.from_config(settings).walk_revisions()}
         with FileLock(f"{self._file}.lock") if self.is_sqlite else contextlib.nullcontext():
             try:
                 with self.session(writes=True) as session:
@@ -88,9 +77,7 @@ class Database:
                         session.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
                     found = migration.MigrationContext.configure(connection).get_current_revision()
                     if found is not None and found not in known:
-                        raise ActuneError(
-                            f"the database is from a newer release of Actune (schema {found}): upgrade"
-                        )
+                        raise ActuneError(f"the database is from a newer release of Actune (schema {found}): upgrade")
                     command.upgrade(settings, "head")
             except exc.DatabaseError as error:
                 raise ActuneError(f"the database cannot be used: {error.orig}") from None

@@ -58,9 +58,7 @@ def _move(session: Session, study: Study, move: str, reason: str | None) -> None
         raise Conflict(f"cannot {move} a study that is {study.state}")
     if move == "resume" and study.state == StudyState.FAILED:
         # Whatever stopped it may have been mended, so its failed trials and its time limit start afresh.
-        _restate(
-            session, study.id, [TrialState.FAILED], TrialState.PENDING, crashes=0, failure=None, error=None
-        )
+        _restate(session, study.id, [TrialState.FAILED], TrialState.PENDING, crashes=0, failure=None, error=None)
         finished = study.progress["finished"] - study.progress["failed"]
         study.progress = {**study.progress, "seconds": 0, "failed": 0, "finished": finished}
     if move == "start":
@@ -115,11 +113,7 @@ class StudyStore:
             return list(session.scalars(query))
 
     def queue(self) -> list[str]:
-        query = (
-            select(Study.id)
-            .where(Study.state == StudyState.QUEUED)
-            .order_by(Study.priority.desc(), Study.sequence)
-        )
+        query = select(Study.id).where(Study.state == StudyState.QUEUED).order_by(Study.priority.desc(), Study.sequence)
         with self._session() as session:
             return list(session.scalars(query))
 
@@ -128,9 +122,7 @@ class StudyStore:
             found = dict(session.execute(select(Study.state, func.count()).group_by(Study.state)).all())
         return {state: found.get(state, 0) for state in StudyState}
 
-    def move(
-        self, id: str, move: str, reason: str | None = None, attempt: int | None = None, **fields: Any
-    ) -> None:
+    def move(self, id: str, move: str, reason: str | None = None, attempt: int | None = None, **fields: Any) -> None:
         """Change a study's state, and `fields` with it. With `attempt`, only if that is still the latest."""
         with self._session(writes=True) as session:
             study = find(session, id, lock=True) if attempt is None else held(session, id, attempt)

@@ -36,20 +36,12 @@ class TokenStore:
         with self._session(writes=True) as session:
             if kind == "api":
                 if not re.fullmatch(r"[\w.@+-]{1,100}", caller.name):
-                    raise SettingError(
-                        f"must be 1 to 100 letters, digits or .@+-_, got {show(caller.name)}", "name"
-                    )
-                if caller.name == OWNER or session.scalar(
-                    select(Token).filter_by(name=caller.name, kind=kind)
-                ):
+                    raise SettingError(f"must be 1 to 100 letters, digits or .@+-_, got {show(caller.name)}", "name")
+                if caller.name == OWNER or session.scalar(select(Token).filter_by(name=caller.name, kind=kind)):
                     raise Conflict(f"there already is a token named {show(caller.name)}")
             session.execute(delete(Token).where(Token.expires_at < now))
             expiry = lifetime and now + lifetime
-            session.add(
-                Token(
-                    digest=_digest(secret), kind=kind, created_at=now, expires_at=expiry, **caller._asdict()
-                )
-            )
+            session.add(Token(digest=_digest(secret), kind=kind, created_at=now, expires_at=expiry, **caller._asdict()))
         return secret
 
     def caller(self, secret: str, kind: Kind, use_up: bool = False) -> Caller | None:
@@ -68,8 +60,5 @@ class TokenStore:
     def revoke(self, name: str) -> None:
         """Ends the sessions opened with it too."""
         with self._session(writes=True) as session:
-            if (
-                "\0" in name
-                or not session.scalars(delete(Token).filter_by(name=name).returning(Token.digest)).all()
-            ):
+            if "\0" in name or not session.scalars(delete(Token).filter_by(name=name).returning(Token.digest)).all():
                 raise NotFound(f"there is no token named {show(name)}")

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -19,9 +19,10 @@ _FIELDS = [field.name for field in dataclasses.fields(Trial)]
 _COLUMNS = [getattr(TrialRow, name) for name in _FIELDS]
 
 
-def _trial(row: Row[Any]) -> Trial:
+def _trial(row: Sequence[Any]) -> Trial:
     fields = dict(zip(_FIELDS, row, strict=False))
-    return Trial(**fields | {"state": TrialState(fields["state"])})
+    fields["state"] = TrialState(fields["state"])
+    return Trial(**fields)
 
 
 class TrialStore:
@@ -31,13 +32,9 @@ class TrialStore:
 
     def of(self, study: str, after: int = -1, limit: int | None = None, **equal: str | None) -> list[Trial]:
         """In the order planned. `equal` filters by arm, stage or state."""
-        query = select(*_COLUMNS).filter_by(
-            study_id=study, **{k: v for k, v in equal.items() if v is not None}
-        )
+        query = select(*_COLUMNS).filter_by(study_id=study, **{k: v for k, v in equal.items() if v is not None})
         with self._session() as session:
-            rows = session.execute(
-                query.where(TrialRow.number > after).order_by(TrialRow.number).limit(limit)
-            )
+            rows = session.execute(query.where(TrialRow.number > after).order_by(TrialRow.number).limit(limit))
             return list(map(_trial, rows))
 
     def get(self, id: str) -> tuple[str, Trial]:
@@ -54,15 +51,14 @@ class TrialStore:
 
     def learned(self, id: str) -> dict[str, Any] | None:
         with self._session() as session:
-            return session.scalar(select(Learned.summary).where(Learned.trial_id == id))
+            found = session.get(Learned, id)
+            return found.summary if found else None
 
     def _upsert(self, session: Session, table: type[Base], key: str, rows: list[dict[str, Any]]) -> None:
         if rows:
             insert = self._insert(table)
             changes = {name: insert.excluded[name] for name in rows[0] if name != key}
-            session.connection().execute(
-                insert.on_conflict_do_update(index_elements=[key], set_=changes), rows
-            )
+            session.connection().execute(insert.on_conflict_do_update(index_elements=[key], set_=changes), rows)
 
     def record(
         self, study: str, attempt: int, trials: Sequence[Trial], learned: Mapping[str, Any], **fields: Any
@@ -70,13 +66,9 @@ class TrialStore:
         """Write a driver's news in one transaction, or raise Superseded. Returns the study's slots."""
         with self._session(writes=True) as session:
             row = held(session, study, attempt)
-            rows = [
-                {"study_id": study, **{name: getattr(trial, name) for name in _FIELDS}} for trial in trials
-            ]
+            rows = [{"study_id": study, **{name: getattr(trial, name) for name in _FIELDS}} for trial in trials]
             self._upsert(session, TrialRow, "id", rows)
-            self._upsert(
-                session, Learned, "trial_id", [{"trial_id": id, "summary": s} for id, s in learned.items()]
-            )
+            self._upsert(session, Learned, "trial_id", [{"trial_id": id, "summary": s} for id, s in learned.items()])
             for name, value in fields.items():
                 setattr(row, name, value)
             row.version += any(trial.state.is_finished() for trial in trials)

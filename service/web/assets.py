@@ -24,6 +24,4 @@ _environment = jinja2.Environment(loader=jinja2.PackageLoader("service.web"), au
 
 
 def render(template: str, **values: object) -> str:
-    return _environment.get_template(template).render(
-        text=lambda name: FILES[name].read_text("utf-8"), **values
-    )
+    return _environment.get_template(template).render(text=lambda name: FILES[name].read_text("utf-8"), **values)

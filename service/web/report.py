@@ -9,15 +9,11 @@ from service.web.assets import SCRIPTS, render
 def as_html(studies: Studies, report: Report) -> bytes:
     id = report.study.id
     answers = {
-        f"studies/{id}/{part}": getattr(report, part)
-        for part in ("leaderboard", "placement", "search", "curves")
+        f"studies/{id}/{part}": getattr(report, part) for part in ("leaderboard", "placement", "search", "curves")
     }
     answers[f"studies/{id}"] = studies.get(id)
     for trial in (row.trial for row in report.leaderboard.rows if row.trial):
-        answers |= {
-            f"trials/{trial}": studies.trial(trial),
-            f"trials/{trial}/activations": studies.activations(trial),
-        }
+        answers |= {f"trials/{trial}": studies.trial(trial), f"trials/{trial}/activations": studies.activations(trial)}
     embedded = {
         "study": id,
         "provenance": report.provenance,

@@ -49,11 +49,7 @@ async def page(request: Request, runtime: Running, token: str | None = None) -> 
 async def sign_in(request: Request, runtime: Running) -> Response:
     typed = parse_qs((await body_of(request)).decode(errors="replace")).get("token", [""])[0].strip()
     caller = await holder_of(request, typed)
-    return (
-        await _begin_session(request, runtime, caller)
-        if caller
-        else _sign_in_page("That token is not valid.")
-    )
+    return await _begin_session(request, runtime, caller) if caller else _sign_in_page("That token is not valid.")
 
 
 @router.post("/sign-out", status_code=204, dependencies=[Depends(reader)])
@@ -67,6 +63,5 @@ async def static(name: str) -> FileResponse:
     if name not in FILES:
         raise NotFound("there is no such file")
     return FileResponse(
-        FILES[name],
-        headers={"Cache-Control": "private, max-age=86400" if name == "plotly.js" else "no-cache"},
+        FILES[name], headers={"Cache-Control": "private, max-age=86400" if name == "plotly.js" else "no-cache"}
     )

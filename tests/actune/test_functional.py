@@ -106,10 +106,7 @@ def test_the_truncated_sum_keeps_its_signs(path):
 def test_an_unsupported_order_is_refused():
     with pytest.raises(SettingError, match="from -1 to 1, got 1.5"):
         fractional_relu(torch.ones(2), torch.tensor([0.5, 1.5]))
-    assert torch.vmap(fractional_relu)(torch.ones(2), torch.tensor([0.5, 1.5])).isnan().tolist() == [
-        False,
-        True,
-    ]
+    assert torch.vmap(fractional_relu)(torch.ones(2), torch.tensor([0.5, 1.5])).isnan().tolist() == [False, True]
 
 
 def test_types_and_shapes_follow_torch():

@@ -35,9 +35,7 @@ def assert_agrees_with_float64(run, formula, x, parameters, tolerance=2e-4):
 
 @st.composite
 def tensors_and_parameter_shapes(draw):
-    shape = draw(
-        st.lists(st.sampled_from([1, 2, 3, 7, 16, 65]), max_size=4).filter(lambda s: s.count(65) < 3)
-    )
+    shape = draw(st.lists(st.sampled_from([1, 2, 3, 7, 16, 65]), max_size=4).filter(lambda s: s.count(65) < 3))
     order = draw(st.permutations(range(len(shape))))
     torch.manual_seed(0)
     x = 3 * torch.randn([shape[dim] for dim in order]).permute([order.index(d) for d in range(len(shape))])
@@ -97,7 +95,9 @@ def test_a_new_shape_does_not_recompile():
 
 def test_kernels_are_cached_across_processes_and_need_no_compiler(tmp_path):
     def run(prelude=""):
-        script = f"{prelude}\nimport torch, actune.functional as f\nprint(f.fractional_relu(torch.tensor(4.), .5).item())"
+        script = (
+            f"{prelude}\nimport torch, actune.functional as f\nprint(f.fractional_relu(torch.tensor(4.), .5).item())"
+        )
         environment = {**os.environ, "ACTUNE_HOME": str(tmp_path), "PATH": ""}
         output = subprocess.check_output([sys.executable, "-c", script], env=environment)
         assert float(output) == pytest.approx(2.256758, abs=1e-5)

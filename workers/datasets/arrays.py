@@ -13,16 +13,7 @@ import numpy as np
 
 from actune.errors import DataError
 from actune.options import Option
-from workers.datasets.source import (
-    PATH,
-    SUBSET_OPTIONS,
-    Array,
-    DatasetEntry,
-    Part,
-    Source,
-    chunk_rows,
-    picked,
-)
+from workers.datasets.source import PATH, SUBSET_OPTIONS, Array, DatasetEntry, Part, Source, chunk_rows, picked
 from workers.datasets.splits import SPLIT_NAMES
 
 _ROLES = dict.fromkeys(("x", "images", "data", "features"), "x") | dict.fromkeys(
@@ -61,9 +52,7 @@ def _labels(y: Array, key: str) -> Array:
     return y.astype(np.int64)
 
 
-def _arrangement(
-    shape: tuple[int, ...], layout: str | None
-) -> tuple[tuple[int, ...], Callable[[Array], Array]]:
+def _arrangement(shape: tuple[int, ...], layout: str | None) -> tuple[tuple[int, ...], Callable[[Array], Array]]:
     """The shape that a model sees, and how to turn stored rows into a reader's chunks."""
     if layout is None:
         last, first = shape[-1:] in ((1,), (3,), (4,)), shape[:1] in ((1,), (3,), (4,))
@@ -106,9 +95,7 @@ def _source(
         if dtype.kind not in "biuf":
             raise DataError(f"`{x}` must hold real numbers, but holds {dtype}")
         if sizes != (len(labels), *example) or 0 in sizes:
-            raise DataError(
-                f"`{x}` has shape {sizes}, but {len(labels)} labels need {(len(labels), *example)}"
-            )
+            raise DataError(f"`{x}` has shape {sizes}, but {len(labels)} labels need {(len(labels), *example)}")
         parts[split] = Part(labels, functools.partial(read, x))
     return Source(shape, parts)
 
@@ -120,9 +107,7 @@ def from_arrays(given: Mapping[str, Any], layout: str | None = None) -> Source:
         size = chunk_rows(arrays[key].shape[1:])
         return (arrays[key][start : start + size] for start in range(0, len(arrays[key]), size))
 
-    return _source(
-        arrays, arrays.__getitem__, lambda key: (arrays[key].shape, arrays[key].dtype), chunks, layout
-    )
+    return _source(arrays, arrays.__getitem__, lambda key: (arrays[key].shape, arrays[key].dtype), chunks, layout)
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -138,9 +123,7 @@ def npz(path: Path, layout: str | None) -> Source:
 
     def whole(key: str) -> Array:
         if header(key)[1].hasobject:
-            raise DataError(
-                f"`{key}` holds Python objects, which are never loaded: save it with .astype(str)"
-            )
+            raise DataError(f"`{key}` holds Python objects, which are never loaded: save it with .astype(str)")
         with np.load(path) as arrays:
             return np.asarray(arrays[key])
 

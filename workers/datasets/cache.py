@@ -64,9 +64,7 @@ class _Moments:
         count = present.sum(1)
         mean = values.sum(1, where=present) / np.maximum(count, 1)
         shift, total = mean - self.mean, np.maximum(self.count + count, 1)
-        self.squares += (
-            np.square(values - mean[:, None]).sum(1, where=present) + shift**2 * self.count * count / total
-        )
+        self.squares += np.square(values - mean[:, None]).sum(1, where=present) + shift**2 * self.count * count / total
         self.mean += shift * count / total
         self.count += count
         if self.binary.any():
@@ -75,14 +73,10 @@ class _Moments:
     def scale(self) -> Array:
         spread = np.sqrt(self.squares / np.maximum(self.count, 1))
         # A rare 0/1 feature would become huge, and one that never varied in training says nothing.
-        return np.where(
-            spread > 1e-9 * np.abs(self.mean), 1 / np.where(self.binary | (spread == 0), 1, spread), 0
-        )
+        return np.where(spread > 1e-9 * np.abs(self.mean), 1 / np.where(self.binary | (spread == 0), 1, spread), 0)
 
 
-def _decode(
-    source: Source, sizes: Mapping[str, int | None], folder: Path, progress: Callable[[str], None]
-) -> Prepared:
+def _decode(source: Source, sizes: Mapping[str, int | None], folder: Path, progress: Callable[[str], None]) -> Prepared:
     classes, labels = source.classes()
     splits = split(labels, sizes)
     digests, moments = {name: hashlib.sha256() for name in SPLITS}, _Moments(source.shape)
@@ -110,12 +104,7 @@ def _decode(
     for name, (part, indices) in splits.items():
         np.save(folder / f"{name}.npy", labels[part][indices].astype(np.int64))
         digests[name].update(labels[part][indices].astype("<i8").tobytes())
-    identity = [
-        source.shape,
-        classes,
-        source.preprocessing,
-        *(digest.hexdigest() for digest in digests.values()),
-    ]
+    identity = [source.shape, classes, source.preprocessing, *(digest.hexdigest() for digest in digests.values())]
     return Prepared(
         fingerprint=hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32],
         shape=list(source.shape),
@@ -168,11 +157,7 @@ class Request:
         folders = {self.location.path, *(p for w in self.watched for p in (w.path, w.path.parent))}
         with contextlib.suppress(OSError):
             found = [
-                file.stat()
-                for folder in folders
-                if folder.is_dir()
-                for file in folder.iterdir()
-                if file.is_file()
+                file.stat() for folder in folders if folder.is_dir() for file in folder.iterdir() if file.is_file()
             ]
             return sum(status.st_size for status in found if status.st_mtime >= since)
         return 0

@@ -32,9 +32,7 @@ def numbers(cells: pa.Array, decimal: str) -> Array:
     """Each cell's value, or NaN."""
     bare = _bare(pc.utf8_lower(cells))
     bare = pc.if_else(pc.match_substring_regex(bare, _NUMBER[decimal]), bare, None)
-    digits = pc.replace_substring(
-        pc.replace_substring_regex(bare, rf"[^0-9e+\-{decimal}]|^\+", ""), decimal, "."
-    )
+    digits = pc.replace_substring(pc.replace_substring_regex(bare, rf"[^0-9e+\-{decimal}]|^\+", ""), decimal, ".")
     return np.asarray(digits.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
@@ -102,9 +100,7 @@ class Column:
             )
         own = [mark for mark in ".," if mark in self.first]
         if len(own) == 2:
-            raise self._problem(
-                max(own, key=self.first.__getitem__), "has another decimal mark than the rows above"
-            )
+            raise self._problem(max(own, key=self.first.__getitem__), "has another decimal mark than the rows above")
         if not own and decimal is None and "either" in self.first:
             raise self._problem("either", "could have a decimal mark or a thousands separator: set `decimal`")
         self.decimal = own[0] if own else decimal or "."

@@ -43,8 +43,7 @@ def five_classes(_: Path) -> Source:
     generator, names = np.random.RandomState(0), [name for name, _, _ in _CLUSTERS]
     counts = [1000 // names.count(name) for name in names]
     points = [
-        generator.normal(centre, spread, (n, 2))
-        for (_, centre, spread), n in zip(_CLUSTERS, counts, strict=True)
+        generator.normal(centre, spread, (n, 2)) for (_, centre, spread), n in zip(_CLUSTERS, counts, strict=True)
     ]
     return Source((2,), {"train": in_memory(np.concatenate(points), np.repeat(names, counts))})
 
@@ -57,9 +56,6 @@ ENTRIES = {
         mnist1d, "5,000 signals of length 40 (Greydanus)", SUBSET_OPTIONS, outline=lambda _: ((1, 40), 10)
     ),
     "five_classes": DatasetEntry(
-        five_classes,
-        "5,000 points in a plane, after Zamora's section 6.1",
-        SUBSET_OPTIONS,
-        outline=lambda _: ((2,), 5),
+        five_classes, "5,000 points in a plane, after Zamora's section 6.1", SUBSET_OPTIONS, outline=lambda _: ((2,), 5)
     ),
 }

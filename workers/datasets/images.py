@@ -10,21 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from actune.errors import DataError
 from actune.options import Option
 from workers.datasets.location import files_below
-from workers.datasets.source import (
-    PATH,
-    SUBSET_OPTIONS,
-    Array,
-    DatasetEntry,
-    Part,
-    Source,
-    chunk_rows,
-    is_hidden,
-)
+from workers.datasets.source import PATH, SUBSET_OPTIONS, Array, DatasetEntry, Part, Source, chunk_rows, is_hidden
 from workers.datasets.splits import SPLIT_NAMES
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
@@ -48,7 +39,7 @@ def _load(path: str, size: tuple[int, int] | None = None) -> Image.Image:
                 stored.draft(None, (2 * max(size), 2 * max(size)))  # JPEG decodes far faster when reduced
             image = ImageOps.exif_transpose(stored)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "unknown format" if isinstance(error, UnidentifiedImageError) else error
         raise DataError(f"cannot read the image {_label(path)}: {cause}") from error
     if image.mode == "F":
         raise DataError(f"the image {_label(path)} has floating-point pixels of no known range: use `npz`")
@@ -57,7 +48,7 @@ def _load(path: str, size: tuple[int, int] | None = None) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("RGB")
-    return image if size in (None, image.size[::-1]) or not size else ImageOps.fit(image, size[::-1])
+    return image if size is None or size == image.size[::-1] else ImageOps.fit(image, size[::-1])
 
 
 def _natural_size(files: list[str]) -> tuple[int, int]:
@@ -103,17 +94,12 @@ def _read(files: list[str], size: tuple[int, int], indices: Array) -> Iterator[A
 def from_folders(folders: Mapping[str, Path], size: int | None) -> Source:
     listed = {split: _list(folder) for split, folder in folders.items()}
     sides = (size, size) if size else _natural_size(listed["train"][0])
-    parts = {
-        split: Part(labels, functools.partial(_read, files, sides))
-        for split, (files, labels) in listed.items()
-    }
-    return Source(
-        (3, *sides), parts, preprocessing={"image": "RGB, 0 to 255, scaled to cover and centre-cropped"}
-    )
+    parts = {split: Part(labels, functools.partial(_read, files, sides)) for split, (files, labels) in listed.items()}
+    return Source((3, *sides), parts, preprocessing={"image": "RGB, 0 to 255, scaled to cover and centre-cropped"})
 
 
 def image_folder(path: Path, size: int | None) -> Source:
-    subfolders, splits = _subfolders(path), {}
+    subfolders, splits = _subfolders(path), dict[str, Path]()
     for folder in subfolders:
         if split := SPLIT_NAMES.get(folder.name.lower()):
             if split in splits:

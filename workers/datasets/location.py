@@ -21,9 +21,7 @@ def data_dir() -> Path:
 def files_below(folder: Path, root: Path | None = None, depth: int = 0) -> Iterator[os.DirEntry[str]]:
     """Every visible file, in a fixed order. With a `root`, a link that leads out of it is an error."""
     if depth > _DEEPEST:
-        raise DataError(
-            f"folders nest more than {_DEEPEST} deep at {folder.name}: is there a link in a loop?"
-        )
+        raise DataError(f"folders nest more than {_DEEPEST} deep at {folder.name}: is there a link in a loop?")
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if is_hidden(entry.name):
             continue
@@ -59,7 +57,5 @@ class Location:
         files = files_below(self.path, self.root) if self.path.is_dir() else [self.path] * self.path.exists()
         for file in files:
             status = file.stat()
-            digest.update(
-                os.fsencode(file) + f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode()
-            )
+            digest.update(os.fsencode(file) + f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
         return digest.hexdigest()

@@ -25,9 +25,7 @@ def _download(name: str, root: Path, advice: str, **arguments: Any) -> None:
         getattr(datasets, name)(str(root), **(arguments or {"download": True}))
     except Exception as error:  # torchvision raises whatever its network layer does
         cause = str(error).strip().splitlines()[-1][:200] if str(error).strip() else type(error).__name__
-        raise DataError(
-            f"{name} is not in ACTUNE_DATA_DIR and could not be fetched ({cause}). {advice}"
-        ) from error
+        raise DataError(f"{name} is not in ACTUNE_DATA_DIR and could not be fetched ({cause}). {advice}") from error
 
 
 def _idx_array(path: Path) -> Array:
@@ -43,9 +41,7 @@ def _idx(name: str, root: Path) -> Source:
     stems = [f"{prefix}-{kind}-ubyte" for prefix in _IDX.values() for kind in ("images-idx3", "labels-idx1")]
 
     def find(stem: str) -> list[Path]:
-        places = (
-            root / folder / f"{stem}{suffix}" for folder in _IDX_FOLDERS[name] for suffix in (".gz", "")
-        )
+        places = (root / folder / f"{stem}{suffix}" for folder in _IDX_FOLDERS[name] for suffix in (".gz", ""))
         return [path for path in places if path.exists()]
 
     if not all(map(find, stems)):
@@ -74,12 +70,7 @@ class _ArraysOnly(pickle.Unpickler):
     """CIFAR comes as pickles. This builds their arrays and runs nothing else."""
 
     def find_class(self, module: str, name: str) -> Any:
-        arrays = module.split(".")[0] == "numpy" and name in (
-            "_reconstruct",
-            "_frombuffer",
-            "ndarray",
-            "dtype",
-        )
+        arrays = module.split(".")[0] == "numpy" and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype")
         if not arrays and (module, name) != ("_codecs", "encode"):
             raise pickle.UnpicklingError(f"it refers to {module}.{name}")
         return super().find_class(module.replace("numpy.core", "numpy._core"), name)
@@ -109,13 +100,9 @@ def _cifar(classes: int, root: Path) -> Source:
     parts = {}
     for split, names in files.items():
         batches = [_cifar_batch(folder / name) for name in names]
-        images = (
-            np.concatenate([batch["data"] for batch in batches]).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-        )
+        images = np.concatenate([batch["data"] for batch in batches]).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
         parts[split] = in_memory(images, np.concatenate([batch[f"{kind}labels"] for batch in batches]))
-    names = [
-        n.decode() if isinstance(n, bytes) else n for n in _cifar_batch(folder / meta)[f"{kind}label_names"]
-    ]
+    names = [n.decode() if isinstance(n, bytes) else n for n in _cifar_batch(folder / meta)[f"{kind}label_names"]]
     return Source((3, 32, 32), parts, names)
 
 
@@ -142,11 +129,7 @@ def _fixed(
     factory: Any, key: Any, help: str, shape: tuple[int, ...], classes: int, folders: tuple[str, ...]
 ) -> DatasetEntry:
     return DatasetEntry(
-        functools.partial(factory, key),
-        help,
-        SUBSET_OPTIONS,
-        outline=lambda _: (shape, classes),
-        folders=folders,
+        functools.partial(factory, key), help, SUBSET_OPTIONS, outline=lambda _: (shape, classes), folders=folders
     )
 
 

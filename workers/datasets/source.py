@@ -46,9 +46,7 @@ class Source:
             raise DataError(f"classification needs 2 to {MOST_CLASSES} classes, but there are {len(known)}")
         for split, part in self.parts.items():
             if len(strangers := np.setdiff1d(part.labels, known)):
-                raise DataError(
-                    f"class {show(str(strangers[0]))} is in the {split} split, but not in training"
-                )
+                raise DataError(f"class {show(str(strangers[0]))} is in the {split} split, but not in training")
         labels = {split: np.searchsorted(known, part.labels) for split, part in self.parts.items()}
         return list(self.names or map(str, known)), labels
 

@@ -36,9 +36,7 @@ def split(labels: Mapping[str, Array], sizes: Mapping[str, int | None]) -> dict[
     for name, count in wanted.items():
         if name not in drawn:
             if not 0 < count <= len(pool) - classes:
-                raise DataError(
-                    f"{len(labels['train'])} examples in {classes} classes are too few for a {name} split"
-                )
+                raise DataError(f"{len(labels['train'])} examples in {classes} classes are too few for a {name} split")
             pool, drawn[name] = pool[:-count], ("train", pool[-count:])
     drawn["train"] = "train", pool
     if trained < classes:

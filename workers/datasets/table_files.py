@@ -45,9 +45,7 @@ class Delimited:
                     break
         if not headers:
             raise DataError(
-                f"{path.name} has no target column. "
-                + unknown("column", target, widest[:40])
-                + " as `target`"
+                f"{path.name} has no target column. " + unknown("column", target, widest[:40]) + " as `target`"
             )
         _, line, self.delimiter, cells = max(headers)
         self.header_line, self.names = -line, [cell.strip() for cell in cells]
@@ -61,13 +59,12 @@ class Delimited:
                         yield reader.line_num, cells
         except (UnicodeError, LookupError) as error:
             raise DataError(
-                f"{self.path.name} is not {self.encoding.removesuffix('-sig')} text: save it as CSV UTF-8, or set `encoding`"
+                f"{self.path.name} is not {self.encoding.removesuffix('-sig')} text: "
+                "save it as CSV UTF-8, or set `encoding`"
             ) from error
         except csv.Error as error:
             if strict:
-                raise DataError(
-                    f"{self.path.name}, row {reader.line_num}: badly quoted cell ({error})"
-                ) from error
+                raise DataError(f"{self.path.name}, row {reader.line_num}: badly quoted cell ({error})") from error
 
     def _body(self) -> Iterator[tuple[int, list[str]]]:
         width = len(self.names)
@@ -87,9 +84,7 @@ class Delimited:
         body = self._body()
         while rows := list(itertools.islice(body, max(1, _CHUNK_CELLS // len(self.names)))):
             columns = zip(*(cells for _, cells in rows), strict=True)
-            yield Chunk(
-                [line for line, _ in rows], [_tidy(pa.array(column, pa.string())) for column in columns]
-            )
+            yield Chunk([line for line, _ in rows], [_tidy(pa.array(column, pa.string())) for column in columns])
 
 
 class Parquet:
@@ -110,9 +105,7 @@ class Parquet:
         try:
             return _tidy(cells.cast(pa.string()))
         except pa.ArrowException as error:
-            raise DataError(
-                f"{self.path.name}: column {show(name)} holds {cells.type}, not numbers or text"
-            ) from error
+            raise DataError(f"{self.path.name}: column {show(name)} holds {cells.type}, not numbers or text") from error
 
     def chunks(self) -> Iterator[Chunk]:
         start = 1

@@ -8,16 +8,7 @@ import numpy as np
 
 from actune.errors import DataError
 from actune.options import Option, show, unknown
-from workers.datasets.source import (
-    PATH,
-    SUBSET_OPTIONS,
-    Array,
-    DatasetEntry,
-    Part,
-    Source,
-    chunk_rows,
-    picked,
-)
+from workers.datasets.source import PATH, SUBSET_OPTIONS, Array, DatasetEntry, Part, Source, chunk_rows, picked
 
 _MOST_FEATURES = 100_000
 _MISSING_LABELS = ("", "NaN", "nan", "#N/A", "?")
@@ -28,9 +19,7 @@ def _class_labels(texts: list[str], values: Array) -> Array:
     if np.isnan(values).any():
         spellings = Counter(text.casefold() for text in texts)
         if twins := [text for text in texts if spellings[text.casefold()] > 1]:
-            raise DataError(
-                f"the labels {show(sorted(twins, key=str.casefold)[:2])} differ only in letter case"
-            )
+            raise DataError(f"the labels {show(sorted(twins, key=str.casefold)[:2])} differ only in letter case")
         return np.array(texts)
     if (values == np.round(values)).all() and np.abs(values).max() < 2**53:
         return values.astype(np.int64)
@@ -72,14 +61,10 @@ def table(
         raise DataError(f"{path.name} has a header but no rows")
 
     # An unnamed first column is the row number that pandas and R write, which may give away the label.
-    columns = {
-        place: c for place, c in columns.items() if c.present and (place or c.name not in ("", "Unnamed: 0"))
-    }
+    columns = {place: c for place, c in columns.items() if c.present and (place or c.name not in ("", "Unnamed: 0"))}
     if decimal is None:
         marks = {mark for c in columns.values() if c.is_numeric for mark in ".," if mark in c.first}
-        doubtful = any(
-            "," in c.first["either"][1] for c in columns.values() if c.is_numeric and "either" in c.first
-        )
+        doubtful = any("," in c.first["either"][1] for c in columns.values() if c.is_numeric and "either" in c.first)
         if not marks and file.delimiter != ";" and not doubtful:
             marks = {"."}
         decimal = marks.pop() if len(marks) == 1 else None
@@ -98,15 +83,12 @@ def table(
         for chunk in file.chunks():
             for start in range(0, len(chunk.rows), size):
                 blocks = [
-                    column.encode(chunk.columns[place][start : start + size])
-                    for place, column in columns.items()
+                    column.encode(chunk.columns[place][start : start + size]) for place, column in columns.items()
                 ]
                 yield np.concatenate(blocks, axis=1, dtype=np.float64)
 
     part = Part(classes[np.concatenate(labels)], lambda indices: picked(encoded(), indices))
-    return Source(
-        (width,), {"train": part}, preprocessing={"columns": [c.describe() for c in columns.values()]}
-    )
+    return Source((width,), {"train": part}, preprocessing={"columns": [c.describe() for c in columns.values()]})
 
 
 ENTRY = DatasetEntry(

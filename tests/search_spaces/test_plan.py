@@ -1,0 +1,146 @@
+import math
+
+import pytest
+from studies import designed, play, rebuilt
+
+from search_spaces.plan import Plan
+from search_spaces.selection import pareto_front
+from search_spaces.trials import TrialState, canonical
+
+LR = {"low": 1e-3, "high": 1, "log": True}
+
+
+def peak(trial):
+    return 0.9 - 0.05 * math.log10(trial.params.get("lr", 0.05) / 0.05) ** 2
+
+
+def tuned(sampler="tpe", pruner="asha", budget=12, training=None, **spec):
+    search = {"sampler": sampler, "pruner": pruner, "trials_per_arm": budget, **spec.pop("search", {})}
+    return Plan("s", designed(training=training or {"epochs": 9, "lr": LR}, search=search, **spec))
+
+
+def tried(plan, arm, name="lr"):
+    return [trial.params[name] for trial in plan.tuning[arm]]
+
+
+def test_with_nothing_to_vary_there_is_no_tune_stage():
+    plan = play(Plan("s", designed(seeds=3)), peak)
+    assert {trial.stage for trial in plan.trials.values()} == {"confirm"}
+    assert plan.progress()["finished"] == plan.progress()["total"] == 9
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "qmc"])
+def test_arms_share_budget_draws_and_seeds_and_confirm_on_fresh_ones(sampler):
+    plan = tuned(sampler, activations=[{"name": "gated", "gate_cost": {"low": 0, "high": 1}}])
+    total = plan.progress()["total"]
+    play(plan, peak)
+    assert len(plan.trials) == total == 3 * (12 + 2)
+    assert tried(plan, "baseline")[:6] == tried(plan, "gated(gate_cost=0.0..1.0)@late")[:6]
+    seeds = {stage: {t.seed for t in plan.trials.values() if t.stage == stage} for stage in ("tune", "confirm")}
+    assert len(seeds["tune"]) == 1 and len(seeds["confirm"]) == 2 and not seeds["tune"] & seeds["confirm"]
+    for entrant in plan.entrants():
+        assert entrant.params == max(plan.tuning[entrant.arm.name], key=peak).params
+        assert len(plan.runs(entrant)) == 2
+
+
+def test_another_study_seed_shares_no_run():
+    assert not set(designed(seed=0, seeds=1000).confirm_seeds) & set(designed(seed=1, seeds=1000).confirm_seeds)
+
+
+@pytest.mark.parametrize("pruner", ["asha", "median"])
+def test_pruning_is_within_an_arm_and_survives_a_restart(pruner):
+    def score(trial):
+        return peak(trial) * (1 if trial.arm == "baseline" else 0.3)
+
+    whole = play(tuned(pruner=pruner), score)
+    states = {arm: [trial.state for trial in trials] for arm, trials in whole.tuning.items()}
+    assert states["baseline"] == states["gated@late"]
+    assert TrialState.PRUNED in states["baseline"]
+    resumed = play(rebuilt(play(tuned(pruner=pruner), score, most=17)), score)
+    assert list(resumed.trials.values()) == list(whole.trials.values())
+
+
+def test_a_grid_runs_each_cell_once():
+    training = {"lr": {"choices": [0.1, 0.2]}, "momentum": {"low": 0.7, "high": 0.9, "step": 0.1}}
+    plan = play(tuned("grid", budget=None, training=training), peak)
+    cells = [(trial.params["lr"], trial.params["momentum"]) for trial in plan.tuning["baseline"]]
+    assert sorted(cells) == [(lr, momentum) for lr in (0.1, 0.2) for momentum in (0.7, 0.8, 0.9)]
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "qmc"])
+def test_no_suggestion_is_trained_twice(sampler):
+    plan = play(tuned(sampler, budget=50, activations=[], training={"epochs": {"low": 1, "high": 15}}), peak)
+    assert sorted(tried(plan, "baseline", "epochs")) == list(range(1, 16))
+
+
+def test_diverging_values_never_win_and_the_sampler_leaves_them():
+    def score(trial):
+        return None if trial.params["lr"] > 0.03 else peak(trial)
+
+    plan = play(tuned(budget=40, activations=[]), score)
+    assert 0.015 < plan.entrants()[0].params["lr"] <= 0.03
+    assert sum(lr > 0.1 for lr in tried(plan, "baseline")[10:]) <= 4  # random search would try ten
+
+
+def test_an_arm_that_always_diverges_is_not_confirmed():
+    plan = play(tuned(), lambda trial: peak(trial) if trial.arm == "baseline" else None)
+    assert plan.progress()["finished"] == plan.progress()["total"] == 3 * 12 + 2
+
+
+def test_an_arm_is_confirmed_while_another_still_tunes():
+    plan = tuned(budget=1, placements=["late"])
+    straggler = plan.next()
+    play(plan, peak)
+    assert straggler.arm == "baseline"
+    assert [trial.stage for trial in plan.trials.values()] == ["tune", "tune", "confirm", "confirm"]
+
+
+def test_a_trial_that_was_cut_off_keeps_its_id():
+    plan = tuned()
+    cut = plan.next()
+    cut.state = TrialState.RUNNING
+    assert rebuilt(plan).next().id == cut.id
+
+
+def test_more_seeds_train_only_what_is_new():
+    plan = play(tuned(), peak)
+    assert rebuilt(plan, plan.design.model_copy(update={"seeds": 5})).startable() == 3 * 3
+
+
+SEARCH = {
+    "mode": "search",
+    "model": {"name": "mlp", "depth": {"low": 1, "high": 3}, "width": {"low": 8, "high": 64}},
+    "activations": ["gelu", {"name": "gated", "label": "gated", "start": {"choices": ["half", "relu"]}}],
+}
+
+
+def test_a_search_chooses_each_site_and_its_conditional_settings():
+    def score(trial):
+        return peak(trial) - 0.2 * (trial.params.get("site.1", "gated") != "gated")
+
+    plan = play(tuned(budget=30, **SEARCH), score)
+    searched = plan.tuning["search"]
+    assert len({canonical(trial.params) for trial in searched}) == len(plan.tuning["baseline"]) == 30
+    assert {trial.params["site.1"] for trial in searched} == {"relu", "gelu", "gated"}
+    for params in (trial.params for trial in searched):
+        assert ("site.3" in params) == (params["model.depth"] == 3)
+        assert ("site.1.gated.start" in params) == (params["site.1"] == "gated")
+    _, *finalists = plan.entrants()
+    assert [(entrant.params["site.1"], len(plan.runs(entrant))) for entrant in finalists] == [("gated", 2)] * 3
+
+
+def test_several_objectives_send_the_pareto_front_to_be_confirmed():
+    plan = tuned(budget=20, search={"objectives": ["accuracy", "parameters"]}, **SEARCH)
+    play(plan, lambda trial: peak(trial) * trial.params["model.width"] / 64)
+    front = pareto_front(plan.tuning["search"], plan.design.objectives)
+    for trial in plan.tuning["search"]:
+        size, accuracy = trial.result["parameters"], trial.accuracies[-1]
+        beaten = any(o.result["parameters"] <= size and o.accuracies[-1] > accuracy for o in plan.tuning["search"])
+        assert (trial in front) != beaten
+    assert [entrant.params for entrant in plan.entrants()[1::2]] == [front[0].params, front[-1].params]
+
+
+def test_a_search_by_block():
+    design = designed(mode="search", model={"name": "vgg", "blocks": [2, 1], "head": 8}, search={"per": "block"})
+    assert design.groups == [[1, 2], [3], [4]]
+    assert design.budget(design.arms[1]) == 2**3
