@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from actune.errors import InvalidStudy, SettingError
 from actune.options import show, unknown
@@ -29,12 +29,6 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
 
 
-def _not_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
-    return value
-
-
 def _whole_or_fraction(gpus: float) -> float:
     if 0 < gpus < 0.01 or (gpus > 1 and not gpus.is_integer()):
         raise ValueError("must be 0, a fraction from 0.01 to 1, or a whole number")
@@ -42,8 +36,7 @@ def _whole_or_fraction(gpus: float) -> float:
 
 
 Named = Annotated[dict[str, Any], BeforeValidator(_named, json_schema_input_type=str | dict[str, Any])]
-Count = Annotated[int, BeforeValidator(_not_bool)]
-Seconds = Annotated[float, BeforeValidator(_not_bool), Field(gt=0, le=1e8)]
+Seconds = Annotated[float, Field(gt=0, le=1e8)]
 _One = BeforeValidator(_listed)
 
 
@@ -52,9 +45,16 @@ class Section(BaseModel):
         extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
     )
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: Any, field: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[field.field_name or ""].annotation is not bool:
+            raise ValueError("cannot be true or false")
+        return value
+
 
 class Search(Section):
-    trials_per_arm: Count | None = Field(default=None, ge=1, le=MOST_TRIALS)
+    trials_per_arm: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
     """Tune trials for each arm: by default 8, or 40 in `mode: search`, or all of a grid."""
     sampler: Sampler = "tpe"
     pruner: Pruner = "asha"
@@ -62,7 +62,7 @@ class Search(Section):
     """In `mode: search`: accuracy, alone or against parameters or latency."""
     per: Literal["site", "block"] = "site"
     """In `mode: search`: what gets an activation of its own."""
-    top: Count = Field(default=3, ge=1, le=20)
+    top: int = Field(default=3, ge=1, le=20)
     """In `mode: search`: how many networks go on to the confirm stage."""
 
 
@@ -97,22 +97,22 @@ class Spec(Section):
     """Other models, trained on the same seeds and splits."""
     training: dict[str, Any] = {}
     search: Search = Search()
-    seeds: Count = Field(default=5, ge=1, le=MOST_SEEDS)
+    seeds: int = Field(default=5, ge=1, le=MOST_SEEDS)
     """Confirm-stage runs of each arm."""
-    seed: Count = Field(default=0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     resources: Resources = Resources()
     """For each trial."""
     limits: Limits = Limits()
-    priority: Count = Field(default=0, ge=-1000, le=1000)
+    priority: int = Field(default=0, ge=-1000, le=1000)
 
 
 class Extension(Section):
     """What to add to a finished study."""
 
-    seeds: Count | None = Field(default=None, ge=1, le=MOST_SEEDS)
+    seeds: int | None = Field(default=None, ge=1, le=MOST_SEEDS)
     """The new total."""
-    trials_per_arm: Count | None = Field(default=None, ge=1, le=MOST_TRIALS)
+    trials_per_arm: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
     """The new total."""
     activations: Annotated[list[Named], _One] = Field(default=[], max_length=MOST_ARMS)
     placements: Annotated[list[str], _One] = Field(default=[], max_length=MOST_ARMS)

@@ -30,7 +30,7 @@ class Report:
         return placement.placement(self._arms, self.leaderboard)
 
     @cached_property
-    def search(self) -> search.Search:
+    def search(self) -> search.Tuning:
         return search.search(self.plan)
 
     @cached_property

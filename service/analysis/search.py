@@ -31,7 +31,7 @@ class ArmSearch(BaseModel):
     importances: dict[str, float]
 
 
-class Search(BaseModel):
+class Tuning(BaseModel):
     objectives: list[str]
     arms: list[ArmSearch]
     pareto: list[Point]
@@ -70,7 +70,7 @@ def _importances(plan: Plan, arm: Arm) -> dict[str, float]:
         }
 
 
-def search(plan: Plan) -> Search:
+def search(plan: Plan) -> Tuning:
     arms = [
         ArmSearch(
             arm=arm.name,
@@ -82,4 +82,4 @@ def search(plan: Plan) -> Search:
         if (budget := plan.budgets[arm.name])
     ]
     front = pareto_front(plan.tuning["search"], plan.design.objectives) if plan.design.top else []
-    return Search(objectives=list(plan.design.objectives), arms=arms, pareto=list(map(_point, front)))
+    return Tuning(objectives=list(plan.design.objectives), arms=arms, pareto=list(map(_point, front)))

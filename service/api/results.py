@@ -9,7 +9,7 @@ from service import exports
 from service.analysis.curves import Curves
 from service.analysis.leaderboard import Leaderboard
 from service.analysis.placement import Placement
-from service.analysis.search import Search
+from service.analysis.search import Tuning
 from service.api.dependencies import Cursor, Limit, Service
 from service.documents import Activations, Page, TrialDetail, TrialSummary
 
@@ -45,7 +45,7 @@ def placement(id: str, studies: Service) -> Placement:
 
 
 @router.get("/studies/{id}/search")
-def search(id: str, studies: Service) -> Search:
+def search(id: str, studies: Service) -> Tuning:
     """Each arm's tune trials and parameter importances, and the Pareto front."""
     return studies.report(id).search
 

@@ -50,7 +50,7 @@ def test_numbers_that_yaml_reads_as_text():
         ({"search": {"samplr": "tpe"}}, "search.samplr: unknown key 'samplr': did you mean `sampler`?"),
         ({"search": {"pruner": "ash"}}, "search.pruner: unknown value 'ash': did you mean `asha`?"),
         ({"seeds": 0}, "seeds: must be greater than or equal to 1, got 0"),
-        ({"seeds": True}, "seeds: must be a number"),
+        ({"seeds": True}, "seeds: cannot be true or false"),
         ({"training": {"epoch": 1}}, "training.epoch: unknown setting 'epoch': did you mean `epochs`?"),
         ({"training": {"epochs": 1.5}}, "training.epochs: must be a whole number, got 1.5"),
         ({"training": {"lr": "nan"}}, "training.lr: must be a finite number"),

@@ -152,7 +152,7 @@ def test_live_updates_keep_scroll_and_zoom(page, server):
 
     def view():
         return plot.evaluate(
-            "plot => [plot.layout.xaxis.autorange, plot.layout.xaxis.range, Math.round(plot.getBoundingClientRect().top)]"
+            "p => [p.layout.xaxis.autorange, p.layout.xaxis.range, Math.round(p.getBoundingClientRect().top)]"
         )
 
     before, data = view(), plot.evaluate("plot => plot.data[1].y")
