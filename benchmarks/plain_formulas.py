@@ -15,7 +15,7 @@ class PlainReLU(nn.Module):
         self.order = nn.Parameter(torch.full((channels,), order))
 
     def forward(self, x):
-        a = per_channel(self.order.clamp(0, 1), x)
+        a = per_channel(self.order, x)
         return F.relu(x) * x.clamp_min(1e-3) ** -a * torch.exp(-torch.lgamma(2 - a))
 
 
@@ -28,7 +28,7 @@ class PlainSum(nn.Module):
         self.function, self.step, self.terms = function, step, terms
 
     def forward(self, x):
-        a = per_channel(self.order.clamp(0, 2), x)
+        a = per_channel(self.order, x)
         weight = self.step**-a
         total = weight * self.function(x)
         for n in range(1, self.terms):
@@ -53,3 +53,21 @@ PLAIN = {
     "fractional_tanh": lambda channels, **options: PlainSum(channels, torch.tanh, **options),
     "gated": PlainGated,
 }
+
+
+def with_plain(model, name, placement, example):
+    """`model`, which has one ReLU module for each site, with the plain formula `name` early, late or everywhere."""
+    found = []
+    hooks = [
+        module.register_forward_pre_hook(lambda _, args, path=path: found.append((path, args[0].shape[1])))
+        for path, module in model.named_modules()
+        if isinstance(module, nn.ReLU)
+    ]
+    with torch.no_grad():
+        model.eval()(example)
+    for hook in hooks:
+        hook.remove()
+    half = len(found) // 2
+    for path, channels in {"all": found, "early": found[:half], "late": found[half:]}[placement]:
+        model.set_submodule(path, PLAIN[name](channels))
+    return model.train()

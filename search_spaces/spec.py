@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from actune.errors import InvalidStudy, SettingError
 from actune.options import show, unknown
@@ -68,7 +77,7 @@ class Search(Section):
 
 class Resources(Section):
     cpus: float | None = Field(default=None, ge=0.1, le=4096)
-    gpus: Annotated[float, AfterValidator(_whole_or_fraction)] | None = Field(default=None, ge=0, le=64)
+    gpus: Annotated[float, Field(ge=0, le=64), AfterValidator(_whole_or_fraction)] | None = None
 
 
 class Limits(Section):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from actune import kernels, learning, network
-from workers import evaluation
+from workers import evaluation, fusion
 from workers.batches import Data
 from workers.losses import LOSSES
 from workers.optimizers import Optimizer
@@ -51,6 +51,8 @@ class Run:
         self.optimizer = Optimizer(self.model, task.training)
         self.shapes = Shapes(self.model, data, network.activations_by_site(task.network, self.site_count))
         self.shapes.note(0, task.training.epochs)
+        if data.device.type == "cpu" and task.numerics.kernels == "fused":
+            fusion.fuse(self.model)
         self.has_gate_cost = isinstance(learning.gate_cost(self.model), Tensor)
         self.step = 0  # within the epoch
         self.loss_sum = torch.zeros((), device=data.device)

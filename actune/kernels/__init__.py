@@ -66,7 +66,7 @@ def traced() -> bool:
     )
 
 
-def _not_outward(grad: Tensor, raw: Tensor, held: Tensor) -> Tensor:
+def not_outward(grad: Tensor, raw: Tensor, held: Tensor) -> Tensor:
     """Drop only the gradients that would push a value further outside its bounds.
 
     A plain clamp would strand an order for good once an optimizer step had carried it over a bound.
@@ -87,7 +87,7 @@ class _Bounded(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _not_outward(grad, *ctx.saved_tensors), None, None
+        return not_outward(grad, *ctx.saved_tensors), None, None
 
 
 def bounded(raw: Tensor, bounds: Bounds) -> Tensor:
@@ -115,7 +115,7 @@ class _Activation(torch.autograd.Function):
             run, held = _runner(ctx.formula, x, raw), raw.clamp(*ctx.bounds) if ctx.bounds else raw
         by_x, by_raw = run(ctx.formula, x, held, grad)
         assert by_raw is not None
-        return None, by_x, _not_outward(by_raw, raw, held) if ctx.bounds else by_raw, None
+        return None, by_x, not_outward(by_raw, raw, held) if ctx.bounds else by_raw, None
 
 
 def apply(formula: Formula, x: Tensor, parameters: Tensor, bounds: Bounds = None) -> Tensor:

@@ -1,7 +1,8 @@
-"""Runs a formula on CPU tensors in one compiled pass."""
+"""Runs compiled passes over CPU tensors."""
 
 import ctypes
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from actune.kernels import loops, machine_code
 from actune.kernels.formulas import Formula
 from actune.kernels.geometry import Geometry, dense, geometry
 from actune.kernels.machine_code import WIDTH
+from actune.kernels.passes import Activate, Pass
 
 _CHUNK = 32768  # elements: enough to hide the cost of handing a chunk out, few enough to sum in float32
 _SHORTEST_RUN = WIDTH * 3 // 4
@@ -56,14 +58,9 @@ def _slots(units: int) -> int:
 
 @functools.lru_cache(maxsize=4096)
 def _plan(
-    formula: Formula,
-    backward: bool,
-    bfloat16: bool,
-    shape: torch.Size,
-    strides: tuple[int, ...],
-    parameter_shape: torch.Size,
+    work: Pass, bfloat16: bool, shape: torch.Size, strides: tuple[int, ...], parameter_shape: torch.Size
 ) -> _Plan:
-    layout = geometry(shape, strides, parameter_shape[formula.arity > 1 :], _SHORTEST_RUN)
+    layout = geometry(shape, strides, parameter_shape, _SHORTEST_RUN)
     size, units = shape.numel(), layout.units
     uniform = units == 1 or layout.run > 1
     if uniform:
@@ -72,10 +69,27 @@ def _plan(
     else:
         slots = length = _slots(units)
         chunk = max(16, _CHUNK // length)
-    kernel = _kernel(loops.Variant(formula, backward, bfloat16, WIDTH))
-    sums_shape = (-(-size // (length * chunk)), formula.arity, slots // units, units)
+    kernel = _kernel(loops.Variant(work, bfloat16, WIDTH))
+    sums_shape = (-(-size // (length * chunk)), work.counts.sums, slots // units, units)
     sweep, counts = kernel.runs if uniform else kernel.slots, (size, units, slots, length, chunk)
     return _Plan(kernel.prepare, sweep, layout, counts, (slots + WIDTH) * kernel.coefficients, sums_shape)
+
+
+def _sweep(plan: _Plan, inputs: Sequence[Tensor], out: Tensor, spread: Tensor) -> Tensor:
+    """Returns the partial sums."""
+    table = spread.new_empty(plan.table_size)
+    sums = spread.new_zeros(plan.sums_shape) if plan.sums_shape[1] else table
+    tensors = (*inputs, *[out] * (4 - len(inputs)), spread, table, sums)
+    arguments = _Packed(*[tensor.data_ptr() for tensor in tensors], *plan.counts)
+    plan.prepare(arguments)
+    if plan.sums_shape[0] > 1 and (threads := torch.get_num_threads()) > 1 and _parallel is not None:
+        _parallel(plan.sweep, arguments, threads, 0)
+    else:
+        plan.sweep(arguments)
+    return sums
+
+
+_activate = functools.cache(Activate)
 
 
 def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -83,23 +97,29 @@ def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) ->
     if x.dtype == torch.float16:
         out, by_parameters = run(formula, x.float(), parameters, grad)
         return out.half(), by_parameters
-    out = torch.empty_like(x)
-    backward = grad is not None
-    plan = _plan(formula, backward, x.dtype == torch.bfloat16, x.shape, out.stride(), parameters.shape)
-    x = dense(x, out)
-    spread = plan.layout.spread(parameters, formula.arity)
-    table = spread.new_empty(plan.table_size)
-    grad, sums = (x, table) if grad is None else (dense(grad, out), spread.new_zeros(plan.sums_shape))
-    tensors = (x, out, grad, spread, table, sums)
-    arguments = _Packed(*(tensor.data_ptr() for tensor in tensors), *plan.counts)
-    plan.prepare(arguments)
-    threads = torch.get_num_threads()
-    if threads > 1 and plan.sums_shape[0] > 1 and _parallel is not None:
-        _parallel(plan.sweep, arguments, threads, 0)
-    else:
-        plan.sweep(arguments)
-    if not backward:
+    out, arity = torch.empty_like(x), formula.arity
+    work = _activate(formula, grad is not None)
+    plan = _plan(work, x.dtype == torch.bfloat16, x.shape, out.stride(), parameters.shape[arity > 1 :])
+    inputs = (dense(x, out),) if grad is None else (dense(x, out), dense(grad, out))
+    sums = _sweep(plan, inputs, out, plan.layout.spread(parameters, arity))
+    if grad is None:
         return out, None
-    if formula.arity > 1 and plan.sums_shape[2] > 1:
+    if arity > 1 and plan.sums_shape[2] > 1:
         sums = sums.sum((0, 2))
-    return out, plan.layout.gather(sums, parameters, formula.arity)
+    return out, plan.layout.gather(sums, parameters, arity)
+
+
+def by_channel(work: Pass, inputs: Sequence[Tensor], out: Tensor, parameters: Tensor) -> Tensor | None:
+    """Run `work` with `parameters` of shape (count, channels), and return its sums in that form.
+
+    `out` is dense, and may be one of the inputs.
+    """
+    channels = torch.Size([out.shape[1], *[1] * (out.dim() - 2)])
+    plan = _plan(work, out.dtype == torch.bfloat16, out.shape, out.stride(), channels)
+    count, sums_count = len(parameters), plan.sums_shape[1]
+    spread = plan.layout.spread(parameters.view(*[count] * (count > 1), *channels), count)
+    sums = _sweep(plan, [dense(tensor, out) for tensor in inputs], out, spread)
+    if not sums_count:
+        return None
+    like = parameters.new_empty(sums_count, *channels)
+    return plan.layout.gather(sums.sum((0, 2)), like, sums_count).view(sums_count, -1)

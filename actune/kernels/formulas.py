@@ -179,6 +179,21 @@ class Gates(Formula):
 
 
 @dataclass(frozen=True)
+class Fixed(Formula):
+    """One branch alone, with nothing to learn."""
+
+    name: str
+
+    @property
+    def arity(self) -> int:
+        return 0
+
+    def evaluate(self, m: Any, x: Any, c: Sequence[Any]) -> Evaluation:
+        value, slope = BRANCHES[self.name](m, x)
+        return value, lambda: [slope()]
+
+
+@dataclass(frozen=True)
 class LeakyReLU(Formula):
     """x for x > 0, else a x."""
 

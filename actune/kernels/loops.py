@@ -1,4 +1,4 @@
-"""A formula's forward or backward pass over a whole tensor, as an LLVM module.
+"""A pass over a whole tensor, as an LLVM module.
 
 Its functions take a pointer to `Arguments`. `prepare` turns the parameters into a table of coefficients.
 Then one of two sweeps makes a single pass over memory: `runs`, where a segment belongs to one unit, or
@@ -13,8 +13,8 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from actune.kernels import lanes
-from actune.kernels.formulas import Formula
 from actune.kernels.lanes import Lanes, intrinsic
+from actune.kernels.passes import Pass
 
 I16, I32, I64, F32, POINTER = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
 
@@ -22,12 +22,13 @@ I16, I32, I64, F32, POINTER = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir
 class Arguments(NamedTuple):
     """Addresses and counts, 64 bits each. Memory is swept in segments of `length` elements."""
 
-    x: int
+    first: int  # the inputs
+    second: int
+    third: int
     out: int
-    grad: int
-    parameters: int  # float32 (arity, units)
+    parameters: int  # float32 (parameters, units)
     table: int  # float32 scratch, in blocks of (coefficients, width)
-    sums: int  # float32 zeros (chunks, arity, slots)
+    sums: int  # float32 zeros (chunks, sums, slots)
     size: int
     units: int
     slots: int  # units, repeated so that they fill whole vectors
@@ -37,8 +38,7 @@ class Arguments(NamedTuple):
 
 
 class Variant(NamedTuple):
-    formula: Formula
-    backward: bool
+    work: Pass
     bfloat16: bool
     width: int  # lanes in a vector
 
@@ -57,7 +57,7 @@ class _Function:
         fields = [self.offset(function.args[0], _int(i), I64) for i in range(len(Arguments._fields))]
         self.counter = fields[-1]
         values = [b.load(field, typ=I64) for field in fields[:-1]]
-        self.args: Arguments = Arguments(*(b.inttoptr(v, POINTER) for v in values[:6]), *values[6:])
+        self.args: Arguments = Arguments(*(b.inttoptr(v, POINTER) for v in values[:7]), *values[7:])
 
     def offset(self, base: ir.Value, index: ir.Value, element: ir.Type = F32) -> ir.Value:
         return self.builder.gep(base, [index], source_etype=element)
@@ -124,17 +124,17 @@ class _Function:
 
 def _write_prepare(f: _Function, variant: Variant) -> int:
     """Returns the number of coefficients that a unit has."""
-    b, args, formula = f.builder, f.args, variant.formula
-    staged = b.alloca(ir.VectorType(F32, f.width * formula.arity))
+    b, args, count = f.builder, f.args, variant.work.counts.parameters
+    staged = b.alloca(ir.VectorType(F32, f.width * count))
     staged.type = POINTER
     with f.loop(_int(0), args.slots, _int(f.width)) as slot:
         with f.loop(_int(0), _int(f.width), _int(1)) as lane:
             unit = b.urem(b.add(slot, lane), args.units)
-            for i in range(formula.arity):
+            for i in range(count):
                 source = f.offset(args.parameters, b.add(b.mul(args.units, _int(i)), unit))
                 b.store(b.load(source, typ=F32), f.offset(staged, b.add(lane, _int(i * f.width))))
-        parameters = [f.load(staged, _int(i * f.width), None) for i in range(formula.arity)]
-        coefficients = formula.coefficients(lanes, parameters)
+        parameters = [f.load(staged, _int(i * f.width), None) for i in range(count)]
+        coefficients = variant.work.coefficients(lanes, parameters)
         block = f.offset(args.table, b.mul(slot, _int(len(coefficients))))
         for i, coefficient in enumerate(coefficients):
             f.store(coefficient, block, _int(i * f.width), None)
@@ -145,10 +145,10 @@ def _write_prepare(f: _Function, variant: Variant) -> int:
 def _write_segment(
     f: _Function, variant: Variant, uniform: bool, count: int, segment: ir.Value, sums: ir.Value
 ) -> None:
-    b, args, formula = f.builder, f.args, variant.formula
+    b, args, work = f.builder, f.args, variant.work
     element = I16 if variant.bfloat16 else F32
     start = b.mul(segment, args.length)
-    rows = [f.offset(sums, b.mul(args.slots, _int(i))) for i in range(formula.arity * variant.backward)]
+    rows = [f.offset(sums, b.mul(args.slots, _int(i))) for i in range(work.counts.sums)]
     if uniform:
         unit = b.urem(segment, args.units)
         lane = b.and_(unit, _int(f.width - 1))
@@ -167,15 +167,16 @@ def _write_segment(
             block = f.offset(args.table, b.mul(index, _int(count)))
             coefficients = [f.load(block, _int(i * f.width), None) for i in range(count)]
         place = b.add(start, index)
-        value, slopes = formula.evaluate(lanes, f.load(args.x, place, mask, element), coefficients)
-        if variant.backward:
-            grad = f.load(args.grad, place, mask, element)
-            by_x, *by_parameters = slopes()
-            value = grad * by_x
-            for i, slope in enumerate(by_parameters):
-                target = (totals[i], _int(0), None) if uniform else (rows[i], index, mask)
-                f.store(f.load(*target) + grad * slope, *target)
-        f.store(value, args.out, place, mask, element)
+        inputs = [f.load(base, place, mask, element) for base in args[: work.counts.inputs]]
+        value, terms = work.element(lanes, inputs, coefficients)
+        for i, term in enumerate(terms):
+            target = (totals[i], _int(0)) if uniform else (rows[i], index)
+            if uniform and mask is not None:  # a masked access would keep the total out of registers
+                f.store(f.load(*target, None) + lanes.where(Lanes(b, mask), term, 0.0), *target, None)
+            else:
+                f.store(f.load(*target, mask) + term, *target, mask)
+        if value is not None:
+            f.store(value, args.out, place, mask, element)
 
     f.vectors(f.least(args.length, b.sub(args.size, start)), body)
     if uniform:
@@ -197,7 +198,7 @@ def _write_sweep(f: _Function, variant: Variant, uniform: bool, count: int) -> N
     first = b.mul(chunk, args.chunk)
     b.cbranch(b.icmp_signed("<", first, segments), work, done)
     b.position_at_end(work)
-    sums = f.offset(args.sums, b.mul(chunk, b.mul(args.slots, _int(variant.formula.arity))))
+    sums = f.offset(args.sums, b.mul(chunk, b.mul(args.slots, _int(variant.work.counts.sums))))
     with f.loop(first, f.least(b.add(first, args.chunk), segments), _int(1)) as segment:
         _write_segment(f, variant, uniform, count, segment, sums)
     b.branch(take)

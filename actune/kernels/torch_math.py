@@ -5,10 +5,9 @@ from torch import Tensor
 
 from actune.kernels.tables import Polynomials
 
-__all__ = [
-    *("clamp_max", "clamp_min", "cos", "erf", "exp", "log", "polynomials"),
-    *("relu", "sigmoid", "sin", "softplus", "step", "tanh", "where"),
-]
+clamp_max, clamp_min, where, relu = torch.clamp_max, torch.clamp_min, torch.where, torch.relu
+exp, log, erf, sin, cos = torch.exp, torch.log, torch.erf, torch.sin, torch.cos
+sigmoid, tanh = torch.sigmoid, torch.tanh
 
 
 def softplus(x: Tensor) -> Tensor:

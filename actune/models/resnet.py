@@ -11,7 +11,7 @@ from actune.options import Entry, Option
 _SMALL_IMAGE = 64
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.extra = outputs - inputs
@@ -24,11 +24,12 @@ class _Block(nn.Module):
         )
         self.activation = nn.ReLU()
 
+    def shortcut(self, x: Tensor) -> Tensor:
+        """He's option A, which has no parameters; padded so as to stay channels-last."""
+        return F.pad(x[:, :, ::2, ::2].permute(0, 2, 3, 1), (0, self.extra)).permute(0, 3, 1, 2) if self.extra else x
+
     def forward(self, x: Tensor) -> Tensor:
-        shortcut = x
-        if self.extra:  # He's option A, which has no parameters; padded so as to stay channels-last
-            shortcut = F.pad(x[:, :, ::2, ::2].permute(0, 2, 3, 1), (0, self.extra)).permute(0, 3, 1, 2)
-        result: Tensor = self.activation(self.body(x) + shortcut)
+        result: Tensor = self.activation(self.body(x) + self.shortcut(x))
         return result
 
 
@@ -39,7 +40,7 @@ def small(depth: int, shape: tuple[int, ...], classes: int, width: int) -> nn.Mo
         nn.Conv2d(channels, width, 3, padding=1, bias=False),
         nn.BatchNorm2d(width),
         nn.ReLU(),
-        *map(_Block, widths, widths[1:]),
+        *map(Block, widths, widths[1:]),
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
         nn.Linear(widths[-1], classes),

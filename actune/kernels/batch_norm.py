@@ -1,0 +1,72 @@
+"""Batch norm in training, an optional shortcut and an activation, as two passes each way on a CPU.
+
+Apart they take up to five each way, and keep two more tensors for the backward pass.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from actune.kernels import Bounds, cpu, not_outward
+from actune.kernels.formulas import Formula
+from actune.kernels.geometry import dense
+from actune.kernels.passes import Activate, Combine, Moments, Normalise
+
+Norm = nn.BatchNorm1d | nn.BatchNorm2d
+
+
+def _statistics(x: Tensor, norm: Norm) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and variance, which also move the running ones."""
+    count, centre = x.numel() // x.shape[1], x[(0, slice(None), *[0] * (x.dim() - 2))].float()
+    sums = cpu.by_channel(Moments(), [x], x, centre[None])
+    assert sums is not None and norm.momentum is not None
+    assert norm.running_mean is not None and norm.running_var is not None and norm.num_batches_tracked is not None
+    offset, square = sums / count
+    mean, variance = centre + offset, (square - offset * offset).clamp_min_(0)
+    norm.running_mean.lerp_(mean, norm.momentum)
+    norm.running_var.lerp_(variance * (count / (count - 1)), norm.momentum)
+    norm.num_batches_tracked.add_(1)
+    return mean, variance
+
+
+class _Normalised(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, shortcut: Tensor | None, weight: Tensor, bias: Tensor, raw: Tensor, settings: Any
+    ) -> Tensor:
+        norm, formula, bounds = ctx.settings = settings
+        out = torch.empty_like(x)
+        x = dense(x, out)
+        mean, variance = _statistics(x, norm)
+        inverse = variance.add_(norm.eps).rsqrt_()
+        held = (raw.clamp(*bounds) if bounds else raw).expand(-1, len(mean))
+        parameters = torch.cat([torch.stack([mean, weight * inverse, bias]), held])
+        extra = [] if shortcut is None else [shortcut]
+        cpu.by_channel(Normalise(Activate(formula, False), bool(extra)), [x, *extra], out, parameters)
+        ctx.save_for_backward(x, parameters, inverse, raw, *extra)
+        return out
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, parameters, inverse, raw, *extra), (_, formula, bounds) = ctx.saved_tensors, ctx.settings
+        by_sum = torch.empty_like(x)
+        sums = cpu.by_channel(Normalise(Activate(formula, True), bool(extra)), [x, grad, *extra], by_sum, parameters)
+        assert sums is not None
+        mean, scale, count = parameters[0], parameters[1], x.numel() // x.shape[1]
+        by_bias, by_weight = sums[0], sums[1] * inverse
+        slope = by_weight * inverse * scale / -count
+        by_x = torch.empty_like(x) if extra else by_sum
+        cpu.by_channel(
+            Combine(), [by_sum, x], by_x, torch.stack([scale, slope, scale * by_bias / -count - slope * mean])
+        )
+        by_raw = sums[2:].sum_to_size(raw.shape)
+        by_raw = not_outward(by_raw, raw, raw.clamp(*bounds)) if bounds else by_raw
+        return by_x, by_sum if extra else None, by_weight, by_bias, by_raw, None
+
+
+def normalised(x: Tensor, shortcut: Tensor | None, norm: Norm, formula: Formula, raw: Tensor, bounds: Bounds) -> Tensor:
+    """formula(norm(x) + shortcut), for float32 or bfloat16. `raw` has shape (arity, channels or 1)."""
+    result: Tensor = _Normalised.apply(x, shortcut, norm.weight, norm.bias, raw, (norm, formula, bounds))
+    return result

@@ -1,0 +1,166 @@
+"""A study as a user would script it with Ray Tune. study.py times it against Actune.
+
+python benchmarks/hand_written.py {tutorial,careful} STUDY.json
+
+`tutorial` has Tune's defaults and a DataLoader with per-image transforms. `careful` has warm actors, decoded
+tensors, batched augmentation and channels-last. Both use the plain formulas, and Actune's model definitions.
+"""
+
+import functools
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import ray
+import torch
+import torch.nn.functional as F
+from plain_formulas import with_plain
+from ray import tune
+
+from actune.models import MODELS
+
+EVALUATION_BATCH = 256
+
+
+def read(path):
+    """Each split's examples and labels, and the training split's mean and spread."""
+    with np.load(path) as arrays:
+        splits = {name: (arrays[f"x_{name}"], arrays[f"y_{name}"]) for name in ("train", "val", "test")}
+        return splits, arrays["mean"], arrays["std"]
+
+
+class Images(torch.utils.data.Dataset):
+    """As torchvision's CIFAR10 class serves them."""
+
+    def __init__(self, images, labels, transform):
+        self.images, self.labels, self.transform = images, labels, transform
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        from PIL import Image
+
+        return self.transform(Image.fromarray(self.images[index])), self.labels[index]
+
+
+def loader_batches(path, batch_size):
+    splits, mean, std = read(path)
+    sets = {}
+    for name, (x, y) in splits.items():
+        if x.ndim == 4:
+            from torchvision import transforms
+
+            steps = [transforms.RandomCrop(32, padding=4), transforms.RandomHorizontalFlip()] * (name == "train")
+            steps += [transforms.ToTensor(), transforms.Normalize(mean / 255, std / 255)]
+            sets[name] = Images(x, y, transforms.Compose(steps))
+        else:
+            sets[name] = torch.utils.data.TensorDataset(torch.tensor((x - mean) / std).float(), torch.tensor(y))
+
+    def batches(name):
+        train = name == "train"
+        return torch.utils.data.DataLoader(
+            sets[name], batch_size if train else EVALUATION_BATCH, shuffle=train, drop_last=train
+        )
+
+    return batches, len(sets["train"]) // batch_size
+
+
+@functools.cache
+def decoded(path):
+    splits, mean, std = read(path)
+    return {name: (torch.tensor((x - mean) / std).float(), torch.tensor(y)) for name, (x, y) in splits.items()}
+
+
+def crop_and_flip(images):
+    count, side = images.shape[:2]
+    padded, across = F.pad(images, (0, 0, 4, 4, 4, 4)), torch.arange(side)
+    rows = torch.randint(9, (count, 1)) + across
+    columns = torch.randint(9, (count, 1)) + torch.where(torch.rand(count, 1) < 0.5, across.flip(0), across)
+    return padded[torch.arange(count)[:, None, None], rows[:, :, None], columns[:, None, :]]
+
+
+def tensor_batches(path, batch_size):
+    splits = decoded(path)
+    steps = len(splits["train"][1]) // batch_size
+
+    def batches(name):
+        x, y = splits[name]
+        train = name == "train"
+        chosen = torch.randperm(len(y)).split(batch_size)[:steps] if train else torch.arange(len(y)).split(256)
+        for indices in chosen:
+            batch = x[indices]
+            if batch.dim() == 4:
+                batch = (crop_and_flip(batch) if train else batch).permute(0, 3, 1, 2)
+            yield batch, y[indices]
+
+    return batches, steps
+
+
+@torch.no_grad()
+def accuracy(model, batches, device):
+    model.eval()
+    return torch.cat([model(x.to(device)).argmax(1).cpu() == y for x, y in batches]).float().mean().item()
+
+
+def train(study, careful, arm, seed, device="cpu"):
+    """Yields the scores after each epoch."""
+    training, (activation, placement) = study["training"], arm
+    batches, steps = (tensor_batches if careful else loader_batches)(study["dataset"]["path"], training["batch_size"])
+    example = next(iter(batches("val")))[0][:1]
+    torch.manual_seed(seed)
+    model = MODELS.build(study["model"], tuple(example.shape[1:]), 10)
+    model = (with_plain(model, activation, placement, example) if activation else model).to(device)
+    if careful and example.dim() == 4:
+        model = model.to(memory_format=torch.channels_last)
+    shapes = [p for name, p in model.named_parameters() if name.endswith(("order", "gates"))]
+    weights = [p for name, p in model.named_parameters() if not name.endswith(("order", "gates"))]
+    orders = shapes if activation != "gated" else []
+    peaks = [training["lr"], training["lr"] * (100 if activation == "gated" else 10)]  # Actune's update scales
+    optimizer = torch.optim.SGD(
+        [{"params": weights, "weight_decay": 5e-4}, {"params": shapes}], momentum=0.9, nesterov=True
+    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, peaks, training["epochs"] * steps, cycle_momentum=False)
+    for epoch in range(1, training["epochs"] + 1):
+        model.train()
+        for x, y in batches("train"):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x.to(device)), y.to(device)).backward()
+            optimizer.step()
+            schedule.step()
+            for order in orders:
+                order.data.clamp_(0, 2 if activation == "fractional_softplus" else 1)
+        scores = {"val_accuracy": accuracy(model, batches("val"), device)}
+        yield scores | (
+            {"test_accuracy": accuracy(model, batches("test"), device)} if epoch == training["epochs"] else {}
+        )
+
+
+def trial(config, study, careful):
+    import hand_written  # by name, so that a warm actor keeps its decoded data
+
+    for scores in hand_written.train(study, careful, config["arm"], config["seed"]):
+        tune.report(scores)
+
+
+def main(style, path):
+    study, careful = json.loads(Path(path).read_text()), style == "careful"
+    arms = [(None, None), *((a, p) for a in study["activations"] for p in study["placements"])]
+    ray.init(address="local")
+    results = tune.Tuner(
+        functools.partial(trial, study=study, careful=careful),
+        param_space={"arm": tune.grid_search(arms), "seed": tune.grid_search(range(1, study["seeds"] + 1))},
+        tune_config=tune.TuneConfig(reuse_actors=careful),
+        run_config=tune.RunConfig(storage_path=str(Path(path).parent / style)),
+    ).fit()
+    scores = {}
+    for result in results:
+        activation, placement = result.config["arm"]
+        name = f"{activation}@{placement}" if activation else "baseline"
+        scores.setdefault(name, []).append(result.metrics["test_accuracy"])
+    Path(path).with_name(f"{style}.json").write_text(json.dumps(scores))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
