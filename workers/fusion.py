@@ -1,73 +1,49 @@
-"""Makes a model train each batch norm and the activation after it as one CPU kernel.
+"""Makes a model train on fused CPU kernels: batch norm with its activation, and runs of linear layers with theirs.
 
 The modules and their state stay as they were, and evaluation runs them one by one, as a saved model will.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
 
 from actune import nn as adaptive
 from actune.activations import ACTIVATIONS
-from actune.kernels import Bounds
+from actune.kernels import Bounds, batch_norm, dense
 from actune.kernels.branches import BRANCHES
 from actune.kernels.formulas import Fixed, Formula
 from actune.models.resnet import Block
 
-_FEWEST_VALUES = 2**15  # below this the calls cost more than the passes that they save
+_FEWEST_VALUES = 2**15  # below this, batch norm's calls cost more than the passes that they save
 _FIXED = {repr(ACTIVATIONS.build(name, None)): Fixed(name) for name in BRANCHES if name in ACTIVATIONS}
-_NOTHING = torch.empty(0, 1)
+_NOTHING = torch.empty(0)
 
 _Step = Callable[[Tensor], Tensor]
 
 
-def _is_plain(module: nn.Module, home: str) -> bool:
+def _is_plain(module: nn.Module, home: str = "torch.") -> bool:
     """Whether leaving out its `forward` leaves out nothing that a plug-in added."""
     hooked = any(hooks for name, hooks in vars(module).items() if name.endswith("_hooks"))
     return type(module).__module__.startswith(home) and not hooked and "forward" not in vars(module)
 
 
-def _formula(norm: nn.Module, activation: nn.Module) -> tuple[Formula, Bounds] | None:
-    if not (isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d) and _is_plain(norm, "torch.")):
+def _formula(layer: object, activation: nn.Module) -> tuple[Formula, Bounds] | None:
+    """What `activation` computes, if it can be fused with the `layer` before it."""
+    if not (isinstance(layer, batch_norm.Norm | nn.Linear) and _is_plain(layer) and layer.bias is not None):
         return None
-    if not (norm.affine and norm.bias is not None and norm.track_running_stats and norm.momentum):
+    if not (isinstance(layer, nn.Linear) or (layer.track_running_stats and layer.momentum)):
         return None
     if isinstance(activation, adaptive.Adaptive) and _is_plain(activation, adaptive.__name__):
-        per_channel = (activation.features, activation.dim) == ((norm.num_features,), 1)
+        per_channel = (activation.features, activation.dim) == (layer.bias.shape, 1)
         return (activation.formula, activation.bounds) if per_channel or not activation.features else None
-    fixed = _FIXED.get(repr(activation)) if _is_plain(activation, "torch.") else None
+    fixed = _FIXED.get(repr(activation)) if _is_plain(activation) else None
     return fixed and (fixed, None)
 
 
-class _Pair:
-    def __init__(self, norm: nn.Module, activation: nn.Module) -> None:
-        self.norm, self.activation, self.found = norm, activation, _formula(norm, activation)
-
-    def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        norm, activation = self.norm, self.activation
-        large = x.numel() >= _FEWEST_VALUES and x.numel() > x.shape[1]
-        if not (self.found and norm.training and large and x.dtype in (torch.float32, torch.bfloat16)):
-            result: Tensor = activation(norm(x) if shortcut is None else norm(x) + shortcut)
-            return result
-        from actune.kernels.batch_norm import Norm, normalised
-
-        assert isinstance(norm, Norm)
-        formula, bounds = self.found
-        raw = activation.weight.view(formula.arity, -1) if isinstance(activation, adaptive.Adaptive) else _NOTHING
-        return normalised(x, shortcut, norm, formula, raw, bounds)
-
-
-def _steps(layers: Sequence[nn.Module]) -> list[_Step]:
-    steps: list[_Step] = []
-    for layer in layers:
-        if steps and isinstance(before := steps[-1], nn.Module) and _formula(before, layer):
-            steps[-1] = _Pair(before, layer)
-        else:
-            steps.append(layer)
-    return steps
+def _shape_of(activation: nn.Module) -> Tensor:
+    return activation.weight if isinstance(activation, adaptive.Adaptive) else _NOTHING
 
 
 def _in_turn(steps: Sequence[_Step], x: Tensor) -> Tensor:
@@ -76,14 +52,66 @@ def _in_turn(steps: Sequence[_Step], x: Tensor) -> Tensor:
     return x
 
 
-def _residual(block: Block, steps: Sequence[_Step], last: _Pair, x: Tensor) -> Tensor:
+class _Normalised:
+    def __init__(self, norm: batch_norm.Norm, activation: nn.Module) -> None:
+        self.norm, self.activation, self.found = norm, activation, _formula(norm, activation)
+
+    def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        norm, large = self.norm, x.numel() >= max(_FEWEST_VALUES, 2 * x.shape[1])
+        if self.found and norm.training and large and x.dtype in (torch.float32, torch.bfloat16):
+            return batch_norm.normalised(x, shortcut, norm, *self.found, _shape_of(self.activation))
+        result: Tensor = self.activation(norm(x) if shortcut is None else norm(x) + shortcut)
+        return result
+
+
+class _Dense:
+    def __init__(self) -> None:
+        self.modules: list[nn.Module] = []
+        self.activations: list[tuple[Formula, Bounds]] = []
+        self.parameters: list[Tensor] = []
+
+    def add(self, linear: nn.Linear, activation: nn.Module, found: tuple[Formula, Bounds]) -> None:
+        self.modules += [linear, activation]
+        self.activations.append(found)
+        self.parameters += [linear.weight, linear.bias, _shape_of(activation)]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if (
+            self.modules[0].training
+            and x.dim() == 2
+            and x.dtype == torch.float32
+            and not torch.is_autocast_enabled("cpu")
+        ):
+            return dense.layers(x, self.activations, self.parameters)
+        return _in_turn(self.modules, x)
+
+
+def _steps(layers: Sequence[nn.Module]) -> list[_Step]:
+    steps: list[_Step] = []
+    for layer in layers:
+        if not (steps and (found := _formula(steps[-1], layer))):
+            steps.append(layer)
+        elif isinstance(before := steps.pop(), nn.Linear):
+            run = steps.pop() if steps and isinstance(steps[-1], _Dense) else _Dense()
+            assert isinstance(run, _Dense)
+            run.add(before, layer, found)
+            steps.append(run)
+        else:
+            assert isinstance(before, batch_norm.Norm)
+            steps.append(_Normalised(before, layer))
+    return steps
+
+
+def _residual(block: Block, steps: Sequence[_Step], last: _Normalised, x: Tensor) -> Tensor:
     return last(_in_turn(steps, x), block.shortcut(x))
 
 
 def fuse(model: nn.Module) -> None:
-    for module in model.modules() if find_spec("llvmlite") else ():
+    for module in model.modules():
         if type(module) is Block:
             *layers, norm = module.body
-            module.forward = functools.partial(_residual, module, _steps(layers), _Pair(norm, module.activation))  # type: ignore[method-assign]
-        elif type(module) is nn.Sequential and _is_plain(module, "torch."):
-            module.forward = functools.partial(_in_turn, _steps(list(module)))  # type: ignore[method-assign]
+            assert isinstance(norm, nn.BatchNorm2d)
+            last = _Normalised(norm, module.activation)
+            vars(module)["forward"] = functools.partial(_residual, module, _steps(layers), last)
+        elif type(module) is nn.Sequential and _is_plain(module):
+            vars(module)["forward"] = functools.partial(_in_turn, _steps(list(module)))

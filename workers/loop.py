@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from actune import kernels, learning, network
-from workers import evaluation, fusion
+from workers import evaluation
 from workers.batches import Data
 from workers.losses import LOSSES
 from workers.optimizers import Optimizer
@@ -51,8 +52,10 @@ class Run:
         self.optimizer = Optimizer(self.model, task.training)
         self.shapes = Shapes(self.model, data, network.activations_by_site(task.network, self.site_count))
         self.shapes.note(0, task.training.epochs)
-        if data.device.type == "cpu" and task.numerics.kernels == "fused":
-            fusion.fuse(self.model)
+        if data.device.type == "cpu" and task.numerics.kernels == "fused" and find_spec("llvmlite"):
+            from workers.fusion import fuse
+
+            fuse(self.model)
         self.has_gate_cost = isinstance(learning.gate_cost(self.model), Tensor)
         self.step = 0  # within the epoch
         self.loss_sum = torch.zeros((), device=data.device)

@@ -1,6 +1,7 @@
 """What a study needs to know of a node before its first trial.
 
-The driver imports this file to send its functions to workers, so torch is imported inside them.
+Ray never turns a process that ran a task into an actor, so torch is imported here only where a GPU or a
+plug-in needs it: every trial would wait for that, and then for its own import.
 """
 
 import ctypes
@@ -9,6 +10,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import asdict
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -25,17 +27,9 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
-def warm_up() -> None:
-    """Ray makes its next actor from an idle process, so a trial finds these imports done."""
-    import workers.trainable
-    import workers.trial  # noqa: F401
-
-
 def hardware(gpu: bool) -> dict[str, Any]:
-    import torch
-
-    if gpu and torch.cuda.is_available():
-        return {"device": "cuda", "name": torch.cuda.get_device_name(), "bf16": torch.cuda.is_bf16_supported(False)}
+    if gpu and (cuda := import_module("torch").cuda).is_available():
+        return {"device": "cuda", "name": cuda.get_device_name(), "bf16": cuda.is_bf16_supported(False)}
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     names = [line.partition(": ")[2] for line in text.splitlines() if line.startswith("model name")]
@@ -53,7 +47,6 @@ def inspect(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
         with ThreadPoolExecutor(1) as pool:
             request, start = Request(order["dataset"], order["confined"]), time.time()
             preparing = pool.submit(request.prepare, phases.append)
-            warm_up()
             while not wait([preparing], 1).done:
                 arrived = request.downloaded(start) if phases[-1].startswith("fetching") else 0
                 yield {"phase": phases[-1] + (f": {arrived / 1e6:.0f} MB" if arrived else "")}

@@ -9,17 +9,16 @@ import types
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torch import nn
-
-from actune.activations import ACTIVATIONS
 from actune.errors import ActuneError
-from actune.models import MODELS
 from actune.options import Entry, Option, Table
 from workers.datasets import DATASETS
 from workers.datasets.arrays import from_arrays
 from workers.datasets.source import SUBSET_OPTIONS, DatasetEntry, Source
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _loaded: set[tuple[str, str]] = set()
 
@@ -33,12 +32,16 @@ def _add(table: Table[Any], name: str, entry: Entry[Any]) -> None:
 class Registry:
     """Each method takes a name, a factory, and an `Option` for each keyword that the factory takes."""
 
-    def model(self, name: str, factory: Callable[..., nn.Module], **options: Option) -> None:
+    def model(self, name: str, factory: Callable[..., "nn.Module"], **options: Option) -> None:
         """`factory(shape, classes, **settings)` gives a module that returns logits."""
+        from actune.models import MODELS
+
         _add(MODELS, name, Entry(factory, factory.__doc__ or "", options, "plugin"))
 
-    def activation(self, name: str, factory: Callable[..., nn.Module], **options: Option) -> None:
+    def activation(self, name: str, factory: Callable[..., "nn.Module"], **options: Option) -> None:
         """`factory(site, **settings)` gives the module for one site."""
+        from actune.activations import ACTIVATIONS
+
         _add(ACTIVATIONS, name, Entry(factory, factory.__doc__ or "", options, "fixed"))
 
     def dataset(self, name: str, factory: Callable[..., Mapping[str, Any]], **options: Option) -> None:

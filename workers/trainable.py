@@ -1,11 +1,14 @@
 """Trials as Ray Tune runs them. The driver imports this file too, so torch is imported only on a worker."""
 
 import json
+import os
 from typing import Any
 
 from ray import tune
 
 from workers.node import keep_freed_memory
+
+os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
 
 
 class Trial(tune.Trainable):

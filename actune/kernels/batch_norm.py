@@ -66,7 +66,8 @@ class _Normalised(torch.autograd.Function):
         return by_x, by_sum if extra else None, by_weight, by_bias, by_raw, None
 
 
-def normalised(x: Tensor, shortcut: Tensor | None, norm: Norm, formula: Formula, raw: Tensor, bounds: Bounds) -> Tensor:
-    """formula(norm(x) + shortcut), for float32 or bfloat16. `raw` has shape (arity, channels or 1)."""
+def normalised(x: Tensor, shortcut: Tensor | None, norm: Norm, formula: Formula, bounds: Bounds, raw: Tensor) -> Tensor:
+    """formula(norm(x) + shortcut), for float32 or bfloat16. `raw` is per layer or per channel."""
+    raw = raw.view(formula.arity, -1 if formula.arity else 1)
     result: Tensor = _Normalised.apply(x, shortcut, norm.weight, norm.bias, raw, (norm, formula, bounds))
     return result

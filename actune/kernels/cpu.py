@@ -99,10 +99,10 @@ def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) ->
         return out.half(), by_parameters
     out, arity = torch.empty_like(x), formula.arity
     work = _activate(formula, grad is not None)
-    plan = _plan(work, x.dtype == torch.bfloat16, x.shape, out.stride(), parameters.shape[arity > 1 :])
+    plan = _plan(work, x.dtype == torch.bfloat16, x.shape, out.stride(), parameters.shape[arity != 1 :])
     inputs = (dense(x, out),) if grad is None else (dense(x, out), dense(grad, out))
-    sums = _sweep(plan, inputs, out, plan.layout.spread(parameters, arity))
-    if grad is None:
+    sums = _sweep(plan, inputs, out, plan.layout.spread(parameters, arity) if arity else parameters)
+    if grad is None or not arity:
         return out, None
     if arity > 1 and plan.sums_shape[2] > 1:
         sums = sums.sum((0, 2))

@@ -125,7 +125,7 @@ class _Function:
 def _write_prepare(f: _Function, variant: Variant) -> int:
     """Returns the number of coefficients that a unit has."""
     b, args, count = f.builder, f.args, variant.work.counts.parameters
-    staged = b.alloca(ir.VectorType(F32, f.width * count))
+    staged = b.alloca(ir.VectorType(F32, f.width * max(count, 1)))
     staged.type = POINTER
     with f.loop(_int(0), args.slots, _int(f.width)) as slot:
         with f.loop(_int(0), _int(f.width), _int(1)) as lane:

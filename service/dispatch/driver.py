@@ -45,8 +45,6 @@ def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
     """Prepare the data on a worker, and fix how the study runs."""
     needs = {"num_cpus": study.resources["cpus"], "num_gpus": study.resources["gpus"]}
     news: Any = ray.remote(**needs)(node.inspect).remote({**study.sources, "gpu": bool(needs["num_gpus"])})
-    for _ in range(min(study.slots, study.wanted) - 1 if not needs["num_gpus"] else 0):
-        ray.remote(**needs)(node.warm_up).remote()
     found: dict[str, Any] = {"phase": "waiting for a worker"}
     threading.Thread(target=__import__, args=["service.dispatch.tuner"], daemon=True).start()
     while "data" not in found:

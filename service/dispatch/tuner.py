@@ -1,11 +1,13 @@
 """Serves a study's plan to Ray Tune, and takes its workers' reports."""
 
+import functools
 import json
 import os
 import shutil
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import ray
@@ -30,7 +32,6 @@ _TUNE_SETTINGS = {
     "TUNE_MAX_PENDING_TRIALS_PG": "1000",
     "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "100000000",
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
 
@@ -99,7 +100,10 @@ class Conductor(FIFOScheduler):
             self.ledger.finish(trial, state)
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
-        self._controller = tune_controller._tune_controller
+        if self._controller is None:
+            self._controller = tune_controller._tune_controller
+            # Tune gives its actors a runtime environment. That would show the head's AWS keys in the dashboard.
+            self._controller._class_cache = SimpleNamespace(get=functools.cache(ray.remote))
         self.flights[trial.trial_id].in_tune = trial
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:

@@ -14,6 +14,8 @@ CASES = [
     (VGG, {"name": "fractional_tanh", "learn": False}),
     (RESNET, "silu"),
     (RESNET, "fractional_softplus"),
+    *(({"name": "mlp", "width": 400, "depth": 3}, name) for name in ("elu", "gated", "fractional_softplus")),
+    ({"name": "mlp", "width": 10}, {"name": "fractional_tanh", "granularity": "layer", "learn": False}),
     ({"name": "cnn1d", "depth": 3, "width": 6}, "gated"),
 ]
 

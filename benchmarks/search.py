@@ -1,0 +1,98 @@
+"""The share of random search's training epochs that Actune's search needs to reach its final accuracy.
+
+python benchmarks/search.py {mnist1d,fashion_mnist} [--repeats N] [--ways tpe+asha tpe+median ...]
+
+One arm's tune stage, trial after trial, without Ray. Only a trial that ran to its end counts as a result.
+"""
+
+import argparse
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import torch
+from timing import print_header, print_row
+
+from search_spaces.arms import design_study
+from search_spaces.plan import Plan
+from search_spaces.spec import Spec
+from search_spaces.trials import TrialState
+from workers.batches import Data
+from workers.datasets.cache import Request
+from workers.loop import Diverged, Run
+from workers.node import keep_freed_memory
+from workers.task import Task, Training
+
+DATASETS = {"mnist1d": {}, "fashion_mnist": {"train_size": 2000, "val_size": 1000}}
+RANDOM_TRIALS, EPOCHS = 48, 18
+BUDGET = RANDOM_TRIALS * EPOCHS
+SPACE = {
+    "model": {"name": "mlp", "depth": {"low": 1, "high": 5}, "width": {"low": 16, "high": 256, "log": True}},
+    "training": {
+        "epochs": EPOCHS,
+        "lr": {"low": 1e-3, "high": 1, "log": True},
+        "weight_decay": {"low": 1e-6, "high": 0.1, "log": True},
+        "momentum": {"low": 0.5, "high": 0.99},
+    },
+}
+
+
+def train(plan, trial, data):
+    network, training = plan.design.configure(plan.arm_of(trial), trial.params)
+    run = Run(Task(network=network, training=Training(**training), seed=trial.seed), data)
+    trial.curves, pauses = run.curves, plan.pauses(trial)
+    try:
+        for _ in run.advance():
+            if pauses and run.epoch == pauses[0]:
+                del pauses[0]
+                if plan.should_prune(trial):
+                    return TrialState.PRUNED, run.epoch
+    except Diverged:
+        return TrialState.DIVERGED, run.epoch + 1
+    return TrialState.COMPLETED, run.epoch
+
+
+def best_by_epoch(dataset, way, seed, budget):
+    """The best final validation accuracy known after each number of epochs, up to `budget`."""
+    keep_freed_memory()
+    data = Data(Request(dataset, confined=False).prepare(), torch.device("cpu"))
+    sampler, pruner = way.split("+")
+    search = {"sampler": sampler, "pruner": pruner, "trials_per_arm": BUDGET}
+    spec = Spec(dataset=dataset, activations=[], search=search, seed=seed, **SPACE)
+    plan = Plan("", design_study(spec, tuple(data.prepared.shape), len(data.prepared.classes)))
+    best, spent = np.zeros(budget + 1), 0
+    while spent < budget:
+        state, epochs = train(plan, trial := plan.next(), data)
+        plan.finish(trial, state)
+        spent += epochs
+        if state == TrialState.COMPLETED:
+            best[spent:] = best[spent:].clip(trial.accuracies[-1])
+    return best
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset", choices=DATASETS)
+    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--ways", nargs="+", default=["tpe+asha"])
+    args = parser.parse_args()
+    dataset, budgets = {"name": args.dataset, **DATASETS[args.dataset]}, dict.fromkeys(args.ways, BUDGET // 2)
+    print_header("search", "% after a third", "% after half", "% at the end", "share of epochs to random's end")
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        runs = {
+            way: [pool.submit(best_by_epoch, dataset, way, seed, budget) for seed in range(args.repeats)]
+            for way, budget in ({"random+none": BUDGET} | budgets).items()
+        }
+        goal = None
+        for way, futures in runs.items():
+            curves = np.stack([future.result() for future in futures])
+            mean, spread = curves.mean(0), curves.std(0, ddof=1)
+            goal = goal or mean[-1]
+            marks = (BUDGET // 3, BUDGET // 2, BUDGET)
+            cells = (f"{mean[n] * 100:.2f} (sd {spread[n] * 100:.2f})" if n < len(mean) else "" for n in marks)
+            reached = np.flatnonzero(mean >= goal)
+            print_row(way, *cells, f"{reached[0] / BUDGET:.2f}" if len(reached) else "over 0.5")
+
+
+if __name__ == "__main__":
+    main()
