@@ -12,15 +12,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import ray
 import torch
 import torch.nn.functional as F
 from plain_formulas import with_plain
-from ray import tune
 
 from actune.models import MODELS
 
 EVALUATION_BATCH = 256
+LOADER_WORKERS = 0  # a CPU trial has one core
 
 
 def read(path):
@@ -61,7 +60,11 @@ def loader_batches(path, batch_size):
     def batches(name):
         train = name == "train"
         return torch.utils.data.DataLoader(
-            sets[name], batch_size if train else EVALUATION_BATCH, shuffle=train, drop_last=train
+            sets[name],
+            batch_size if train else EVALUATION_BATCH,
+            shuffle=train,
+            drop_last=train,
+            num_workers=LOADER_WORKERS,
         )
 
     return batches, len(sets["train"]) // batch_size
@@ -88,7 +91,9 @@ def tensor_batches(path, batch_size):
     def batches(name):
         x, y = splits[name]
         train = name == "train"
-        chosen = torch.randperm(len(y)).split(batch_size)[:steps] if train else torch.arange(len(y)).split(256)
+        chosen = (
+            torch.randperm(len(y)).split(batch_size)[:steps] if train else torch.arange(len(y)).split(EVALUATION_BATCH)
+        )
         for indices in chosen:
             batch = x[indices]
             if batch.dim() == 4:
@@ -139,12 +144,16 @@ def train(study, careful, arm, seed, device="cpu"):
 
 def trial(config, study, careful):
     import hand_written  # by name, so that a warm actor keeps its decoded data
+    from ray import tune
 
     for scores in hand_written.train(study, careful, config["arm"], config["seed"]):
         tune.report(scores)
 
 
 def main(style, path):
+    import ray
+    from ray import tune
+
     study, careful = json.loads(Path(path).read_text()), style == "careful"
     arms = [(None, None), *((a, p) for a in study["activations"] for p in study["placements"])]
     ray.init(address="local")

@@ -39,7 +39,7 @@ def _formula(layer: object, activation: nn.Module) -> tuple[Formula, Bounds] | N
         per_channel = (activation.features, activation.dim) == (layer.bias.shape, 1)
         return (activation.formula, activation.bounds) if per_channel or not activation.features else None
     fixed = _FIXED.get(repr(activation)) if _is_plain(activation) else None
-    return fixed and (fixed, None)
+    return (fixed, None) if fixed else None
 
 
 def _shape_of(activation: nn.Module) -> Tensor:

@@ -1,5 +1,6 @@
 """The training loop of one trial."""
 
+import contextlib
 import json
 import math
 import random
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 from actune import kernels, learning, network
-from workers import evaluation
+from workers import evaluation, graphs
 from workers.batches import Data
 from workers.losses import LOSSES
 from workers.optimizers import Optimizer
@@ -30,6 +31,29 @@ class Diverged(Exception):
 
 def _seed(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1)[0])
+
+
+def _gradients(task: Task, model: torch.nn.Module, data: Data) -> graphs.Gradients:
+    """The forward and backward pass, in the fastest form for the device."""
+    device, bf16 = data.device.type, task.numerics.precision == "bf16"
+    has_gate_cost = isinstance(learning.gate_cost(model), Tensor)
+
+    def gradients(x: Tensor, labels: Tensor) -> Tensor:
+        with torch.autocast(device, torch.bfloat16, cache_enabled=False) if bf16 else contextlib.nullcontext():
+            logits = model(x)
+        loss = LOSSES[task.training.loss](logits.float(), labels)
+        (loss + learning.gate_cost(model) if has_gate_cost else loss).backward()
+        return loss.detach()
+
+    if device == "cpu" and task.numerics.kernels == "fused" and find_spec("llvmlite"):
+        from workers.fusion import fuse
+
+        fuse(model)
+    if device == "cuda" and graphs.suits(
+        task.network, model, task.training.batch_size * math.prod(data.prepared.shape)
+    ):
+        return graphs.Replayed(gradients, model)
+    return gradients
 
 
 class Run:
@@ -52,11 +76,7 @@ class Run:
         self.optimizer = Optimizer(self.model, task.training)
         self.shapes = Shapes(self.model, data, network.activations_by_site(task.network, self.site_count))
         self.shapes.note(0, task.training.epochs)
-        if data.device.type == "cpu" and task.numerics.kernels == "fused" and find_spec("llvmlite"):
-            from workers.fusion import fuse
-
-            fuse(self.model)
-        self.has_gate_cost = isinstance(learning.gate_cost(self.model), Tensor)
+        self.gradients = _gradients(task, self.model, data)
         self.step = 0  # within the epoch
         self.loss_sum = torch.zeros((), device=data.device)
         self.seconds = 0.0
@@ -74,18 +94,13 @@ class Run:
 
     def _train_epoch(self) -> Iterator[None]:
         training, steps = self.task.training, self.data.steps(self.task.training.batch_size)
-        bf16 = self.task.numerics.precision == "bf16"
         self.model.train()
         learning.begin_epoch(self.model, self.epoch)
         batches = self.data.epoch(
             training.batch_size, training.augment, _seed(self.task.seed, 1 + self.epoch), self.step
         )
         for x, labels in batches:
-            with torch.autocast(self.data.device.type, torch.bfloat16, enabled=bf16):
-                logits = self.model(x)
-            loss = LOSSES[training.loss](logits.float(), labels)
-            self.loss_sum += loss.detach()
-            (loss + learning.gate_cost(self.model) if self.has_gate_cost else loss).backward()
+            self.loss_sum += self.gradients(x, labels)
             self.optimizer.step((self.epoch * steps + self.step + 0.5) / (training.epochs * steps))
             self.step += 1
             yield

@@ -37,7 +37,10 @@ def hardware(gpu: bool) -> dict[str, Any]:
 
 
 def inspect(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Prepare the data here. Yields a `phase` each second, then an `error` or what was found."""
+    """Prepare the data here. Yields a `phase` each second, then an `error` or what was found.
+
+    On a GPU, and given the `heaviest` trials, it lastly yields how many fit `per_gpu`.
+    """
     from workers import plugins
     from workers.datasets.cache import Request
 
@@ -50,13 +53,26 @@ def inspect(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
             while not wait([preparing], 1).done:
                 arrived = request.downloaded(start) if phases[-1].startswith("fetching") else 0
                 yield {"phase": phases[-1] + (f": {arrived / 1e6:.0f} MB" if arrived else "")}
-        data = asdict(preparing.result())
+        prepared = preparing.result()
     except ActuneError as error:
         yield {"error": str(error)}
         return
+    data, found = asdict(prepared), hardware(order["gpu"])
     yield {
         "data": {name: data[name] for name in ("fingerprint", "shape", "classes", "sizes")},
-        "hardware": hardware(order["gpu"]),
+        "hardware": found,
         "versions": {"python": platform.python_version()}
         | {n: version(n) for n in ("actune", "torch", "numpy", "ray", "optuna")},
     }
+    if found["device"] == "cuda" and order["heaviest"]:
+        from workers import batches, footprint, task
+
+        # Unfused float32 needs the most, whatever the study goes on to use.
+        numerics = task.Numerics(device="cuda", kernels="plain")
+        tasks = (
+            task.Task(network=network, training=task.Training(**training), seed=0, numerics=numerics)
+            for network, training in order["heaviest"]
+        )
+        yield {
+            "per_gpu": footprint.trials_per_gpu(tasks, batches.Data(prepared, import_module("torch").device("cuda")))
+        }

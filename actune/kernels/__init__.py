@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from actune.errors import SettingError
-from actune.kernels import inductor, plain
+from actune.kernels import inductor, plain, tables
 from actune.kernels.formulas import Formula
 from actune.options import unknown
 
@@ -39,6 +39,8 @@ def _cpu() -> inductor.Runner:
 
 
 def _runner(formula: Formula, x: Tensor, parameters: Tensor) -> inductor.Runner:
+    if x.is_cuda:
+        tables.keep_on(x.device)
     if _path == "plain" or parameters.dtype != torch.float32 or x.numel() == 0:
         return plain.run
     if x.is_cpu and parameters.is_cpu:

@@ -18,7 +18,7 @@ Norm = nn.BatchNorm1d | nn.BatchNorm2d
 
 def _statistics(x: Tensor, norm: Norm) -> tuple[Tensor, Tensor]:
     """Each channel's mean and variance, which also move the running ones."""
-    count, centre = x.numel() // x.shape[1], x[(0, slice(None), *[0] * (x.dim() - 2))].float()
+    count, centre = x.numel() // x.shape[1], x.as_strided([x.shape[1]], [x.stride(1)]).float()
     sums = cpu.by_channel(Moments(), [x], x, centre[None])
     assert sums is not None and norm.momentum is not None
     assert norm.running_mean is not None and norm.running_var is not None and norm.num_batches_tracked is not None

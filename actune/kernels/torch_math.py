@@ -20,7 +20,7 @@ def step(x: Tensor) -> Tensor:
 
 def polynomials(table: Polynomials, order: Tensor) -> list[Tensor]:
     # Not a matrix product, which autocast and TF32 would round.
-    by_power = table.tensor.to(order.dtype).to(order.device, non_blocking=True).T
+    by_power = table.copies.get(order.device, table.tensor).to(order.dtype).to(order.device).T
     columns = by_power.reshape(*by_power.shape, *[1] * order.dim()).unbind()
     values = columns[-1]
     for column in columns[-2::-1]:

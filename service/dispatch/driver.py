@@ -1,10 +1,12 @@
 """A study's Ray Job: `python -m service.dispatch.driver STUDY ATTEMPT VERSION`."""
 
+import contextlib
 import logging
 import math
 import os
 import sys
 import threading
+import time
 from importlib.metadata import version
 from typing import Any
 
@@ -21,6 +23,7 @@ from workers import node
 
 # Below this many values in an example, casting costs as much as bfloat16 saves.
 _BF16_FROM = 512
+_MEASURING_SECONDS = 180
 
 log = logging.getLogger("service.dispatch.driver")
 
@@ -41,10 +44,26 @@ def _numerics(study: Study, found: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _pack(study: Study, ledger: Ledger, news: Any) -> None:
+    """Give each trial the share of a GPU that its measured memory needs: all of it, if measuring fails."""
+    ledger.phase, deadline, count = "measuring GPU memory", time.monotonic() + _MEASURING_SECONDS, 1
+    while not (ready := ray.wait([news], timeout=0.25)[0]) and time.monotonic() < deadline:
+        ledger.sync()
+    if ready:
+        with contextlib.suppress(ray.exceptions.RayError):
+            count = dict(ray.get(next(news)))["per_gpu"]
+    else:
+        ray.cancel(news, force=True)
+    study.resources = study.resources | {"gpus": 10_000 // count / 10_000}  # Ray keeps four decimals
+    patiently(lambda: ledger.sync(strict=True, resources=study.resources))
+
+
 def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
     """Prepare the data on a worker, and fix how the study runs."""
     needs = {"num_cpus": study.resources["cpus"], "num_gpus": study.resources["gpus"]}
-    news: Any = ray.remote(**needs)(node.inspect).remote({**study.sources, "gpu": bool(needs["num_gpus"])})
+    packs = needs["num_gpus"] and study.spec["resources"]["gpus"] is None
+    order = {"gpu": bool(needs["num_gpus"]), "heaviest": ledger.plan.design.heaviest() if packs else []}
+    news: Any = ray.remote(**needs)(node.inspect).remote(study.sources | order)
     found: dict[str, Any] = {"phase": "waiting for a worker"}
     threading.Thread(target=__import__, args=["service.dispatch.tuner"], daemon=True).start()
     while "data" not in found:
@@ -54,6 +73,8 @@ def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
             found = dict(ray.get(next(news)))
             if "error" in found:
                 raise ActuneError(found["error"])
+    if packs and found["hardware"]["device"] == "cuda":
+        _pack(study, ledger, news)
     ledger.phase = None
     data = found["data"]
     earlier = study.execution.get("data", data)["fingerprint"]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actune import kernels
-from actune.kernels import cpu, formulas, inductor, plain
+from actune.kernels import cpu, formulas, inductor, plain, tables
 from actune.kernels.branches import BRANCHES
 
 GATES = formulas.Gates(("sigmoid", "tanh", "relu"))
@@ -113,7 +113,8 @@ def test_kernels_are_cached_across_processes_and_need_no_compiler(tmp_path):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_the_gpu_path_agrees_and_compiles_once_for_all_shapes(device):
     """On a CPU this runs the same code through the same compiler, without Triton."""
-    for formula in FORMULAS if device == "cuda" else [GATES]:
+    tables.keep_on(torch.empty(0, device=device).device)
+    for formula in FORMULAS if device == "cuda" else [formulas.PowerReLU()]:
         for attempt, (batch, channels, side) in enumerate([(4, 6, 5), (9, 11, 3)]):
             x = torch.randn(batch, channels, side, side, device=device)
             parameters = torch.rand([formula.arity] * (formula.arity > 1) + [channels, 1, 1], device=device)

@@ -50,7 +50,7 @@ def test_each_way_to_fail_has_a_name_and_the_study_goes_on(server):
     study = server.client.submit(
         {**TINY, "activations": activations, "placements": ["late"], "seeds": 1, "limits": limits}
     )
-    trials = study.wait(progress=False).trials().set_index("arm").fillna("")
+    trials = study.wait(progress=False).trials().set_index("arm").fillna({"failure": ""})
     assert {arm.removesuffix("@late"): (t.state, t.failure) for arm, t in trials.iterrows()} == {
         "baseline": ("completed", ""),
         "raise": ("failed", "error"),

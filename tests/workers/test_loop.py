@@ -7,6 +7,7 @@ import pytest
 import safetensors.torch
 import torch
 from published_formats import write_all
+from runs import finish, start
 
 from actune import saved
 from search_spaces import presets, training
@@ -16,26 +17,7 @@ from workers.batches import Data, crop_and_flip
 from workers.datasets.cache import Request
 from workers.loop import Diverged, Run
 from workers.optimizers import SCHEDULES, Optimizer
-from workers.task import Numerics, Task, Training
-
-VGG = {"name": "vgg", "blocks": [2, 2, 2], "width": 16}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-
-
-def start(data, model=VGG, activation=None, seed=0, numerics=None, test=True, **settings):
-    network = {"model": model, "changes": [{"activation": activation, "placement": "late"}] if activation else []}
-    numerics = Numerics(**numerics or {})
-    return Run(
-        Task(
-            network=network, training=Training(**training.completed(settings)), seed=seed, numerics=numerics, test=test
-        ),
-        data,
-    )
-
-
-def finish(run):
-    list(run.advance())
-    return run.curves, run.result.get("test_correct"), run.learned()
+from workers.task import Task, Training
 
 
 def test_digits_reaches_the_reference_accuracy(digits):
@@ -194,14 +176,3 @@ def test_the_loop_needs_no_service_library():
     ]
     script = f"import sys; sys.modules.update(dict.fromkeys({blocked})); import workers.loop"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-
-
-@needs_gpu
-@pytest.mark.parametrize("numerics", [{"kernels": "plain"}, {"precision": "bf16"}])
-def test_training_on_a_gpu(digits, numerics):
-    data = Data(digits.prepared, torch.device("cuda"))
-    run = start(
-        data, activation="gated", numerics={"device": "cuda", **numerics}, epochs=6, batch_size=64, augment="crop"
-    )
-    finish(run)
-    assert run.result["test_accuracy"] > 0.9

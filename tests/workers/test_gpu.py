@@ -1,0 +1,100 @@
+import itertools
+
+import pytest
+import torch
+from runs import VGG, finish, start
+from studies import designed
+
+from actune.activations import ACTIVATIONS
+from actune.options import Entry
+from workers import footprint, graphs
+from workers.batches import Data
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+ALTERNATING = {"name": "fractional_softplus", "frozen_epochs": 1}
+
+
+@pytest.fixture
+def on_gpu(digits):
+    data = Data(digits.prepared, torch.device("cuda"))
+    return lambda activation, **numerics: start(
+        data, activation=activation, numerics={"device": "cuda", **numerics}, epochs=6, batch_size=64, augment="crop"
+    )
+
+
+@needs_gpu
+@pytest.mark.parametrize("numerics", [{"kernels": "plain"}, {"precision": "bf16"}])
+def test_training_on_a_gpu(on_gpu, numerics):
+    finish(run := on_gpu("gated", **numerics))
+    assert run.result["test_accuracy"] > 0.9 and run.gradients.graph is not None
+
+
+@needs_gpu
+@pytest.mark.parametrize("kernels", ["plain", "fused"])
+def test_a_graph_trains_as_single_launches_do(on_gpu, monkeypatch, kernels):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    replayed, *_ = finish(run := on_gpu(ALTERNATING, kernels=kernels))
+    assert not run.gradients.failed
+    monkeypatch.setattr(graphs, "suits", lambda *_: False)
+    launched, *_ = finish(on_gpu(ALTERNATING, kernels=kernels))
+    assert replayed["train_loss"] == pytest.approx(launched["train_loss"], rel=1e-3)
+
+
+@needs_gpu
+def test_the_host_does_not_wait_inside_an_epoch(on_gpu):
+    steps = on_gpu("fractional_softplus").advance()
+    list(itertools.islice(steps, 5))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert len(list(itertools.islice(steps, 10))) == 10
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@needs_gpu
+def test_several_small_trials_fit(on_gpu):
+    run = on_gpu("gated", kernels="plain")
+    assert footprint.trials_per_gpu([run.task], run.data) > 1
+
+
+def test_no_step_reads_a_value_back(digits):
+    steps = start(digits, activation="fractional_softplus", numerics={"kernels": "plain"}, augment="crop").advance()
+    next(steps)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        next(steps)
+    called = {event.key for event in profile.key_averages()}
+    assert "aten::convolution" in called and not called & {"aten::item", "aten::nonzero"}
+
+
+def test_only_small_models_of_known_code_are_recorded(monkeypatch):
+    monkeypatch.setitem(ACTIVATIONS, "mine", Entry(lambda site: torch.nn.ReLU(), ""))
+
+    def suits(activation, batch_values=1000, model=VGG):
+        network = {"model": model, "changes": [{"activation": activation, "placement": "all"}]}
+        return graphs.suits(network, torch.nn.Linear(2, 2), batch_values)
+
+    assert suits("gated") and suits("gelu", model="resnet20")
+    assert not suits("mine") and not suits("gated", 256 * 3 * 224 * 224)
+
+
+@pytest.mark.parametrize(("peak", "total", "count"), [(0.5, 80, 8), (8, 24, 2), (9, 24, 1), (30, 24, 1)])
+def test_trials_that_fit(peak, total, count):
+    assert footprint.trials_that_fit(peak * 2**30, total * 2**30) == count
+
+
+def test_memory_is_measured_at_every_choice_with_the_highest_numbers():
+    design = designed(
+        model={"name": "mlp", "depth": 2, "width": {"low": 8, "high": 64}},
+        activations=[{"name": "gated", "granularity": {"choices": ["layer", "node"]}}],
+        placements=["all"],
+        training={"batch_size": {"choices": [64, 512, 32]}},
+    )
+    found = [
+        (
+            network["model"]["width"],
+            settings["batch_size"],
+            *(c["activation"]["granularity"] for c in network["changes"]),
+        )
+        for network, settings in design.heaviest()
+    ]
+    assert found == [(64, 512), (64, 512, "layer"), (64, 512, "node")]
