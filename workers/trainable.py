@@ -14,6 +14,10 @@ os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
 class Trial(tune.Trainable):
     """Orders and reports travel as JSON text: Tune would search, flatten and log anything nested."""
 
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}])
+
     def setup(self, config: dict[str, Any]) -> None:
         keep_freed_memory()
         self.reset_config(config)

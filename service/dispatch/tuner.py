@@ -208,11 +208,11 @@ def run(study: Study, execution: dict[str, Any], ledger: Ledger) -> None:
     conductor = Conductor(study, execution, ledger)
     session = Path(ray._private.worker._global_node.get_session_dir_path())  # type: ignore[attr-defined]
     name = f"{study.id}-{study.attempt}"
-    needs = {"cpu": study.resources["cpus"], "gpu": study.resources["gpus"]}
     try:
         if ledger.plan.startable():
             tune.Tuner(
-                tune.with_resources(trainable.Trial, needs),
+                trainable.Trial,
+                param_space=dict(study.resources),
                 tune_config=tune.TuneConfig(
                     search_alg=_Searcher(conductor),
                     scheduler=conductor,

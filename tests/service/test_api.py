@@ -233,4 +233,6 @@ def test_schemathesis_finds_no_server_error(server, finished):
                 assert case.call(headers=headers).status_code < 500
 
         answers()
-    assert {study.id for study in server.client.studies()} == before
+    for study in server.client.studies():
+        if study.id not in before:  # generated, and valid
+            study.delete()

@@ -40,7 +40,7 @@ def kill_server(server, with_cluster):
 def test_kill_9_of_each_process_and_of_all(tmp_path):
     spec = slow(1.5, seeds=18)
     faults = [
-        lambda: kill(server.family("ray::Trial")[:1]),
+        lambda: kill([server.family("ray::Trial")[0]]),
         lambda: kill(server.family("service.dispatch.driver")),
         lambda: kill(server.family("gcs_server")),
         lambda: kill_server(server, with_cluster=False),
