@@ -9,6 +9,7 @@ study is picked at random, so its leaderboard is rarely in the server's cache.
 import argparse
 import contextlib
 import dataclasses
+import gc
 import random
 import secrets
 import sys
@@ -75,10 +76,11 @@ def poll(server, ids, running, seconds, seed):
 
 
 def measure(name, url, folder, seconds):
-    with Server(folder, ACTUNE_DATABASE_URL=url) as server:
+    with contextlib.redirect_stdout(None), Server(folder, ACTUNE_DATABASE_URL=url) as server:
         ids = fill(server, url)
         running = server.client.submit({**STUDY, "training": {"epochs": 300}, "seeds": 100})
         eventually(lambda: running.refresh().document["progress"]["finished"])
+        gc.freeze()  # this process's own pauses would count as the server's
         with ThreadPoolExecutor(CLIENTS) as pool:
             clients = pool.map(lambda seed: poll(server, ids, running.id, seconds, seed), range(CLIENTS))
             samples = [sample for client in clients for sample in client]

@@ -1,6 +1,7 @@
 """`actune serve`."""
 
 import contextlib
+import gc
 import logging
 import socket
 import threading
@@ -29,6 +30,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _warm_up(studies: Studies) -> None:
     with contextlib.suppress(ActuneError):
         studies.check({"dataset": "digits"})  # the first submission then finds torch imported
+    gc.freeze()  # or each full collection would walk all that was imported, and stall every request
 
 
 def serve(settings: Settings, host: str, port: int, link: bool) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,17 +24,18 @@ class Evidence:
     def unstable(self) -> bool:
         return self.diverged > 0
 
+    @cached_property
+    def _correct(self) -> dict[int, np.ndarray]:
+        """One bit for each test example, by seed."""
+        encoded = {seed: trial.result["test_correct"] for seed, trial in self.completed.items()}
+        return {seed: np.frombuffer(base64.b64decode(text), np.uint8) for seed, text in encoded.items()}
+
     def against(self, other: "Evidence") -> Difference | None:
         """On the seeds that both completed."""
         seeds = sorted(self.completed.keys() & other.completed.keys())
         if not seeds:
             return None
-        packed = (
-            np.stack(
-                [np.frombuffer(base64.b64decode(side.completed[s].result["test_correct"]), np.uint8) for s in seeds]
-            )
-            for side in (self, other)
-        )
+        packed = (np.stack([side._correct[seed] for seed in seeds]) for side in (self, other))
         return difference(*(np.unpackbits(bits, axis=1, count=self.examples) for bits in packed))
 
     def curve(self, name: str = "val_accuracy") -> np.ndarray:

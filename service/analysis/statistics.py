@@ -1,5 +1,6 @@
 """Whether two arms really differ. docs/method.md explains the test."""
 
+import bisect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,13 +32,14 @@ def difference(arm: NDArray[Any], other: NDArray[Any]) -> Difference:
     """`arm` minus `other`, each the correctness of (seeds, examples), with rows paired by seed."""
     d = arm.astype(np.int8) - other.astype(np.int8)
     seeds, examples = d.shape
-    total = int(d.sum())
+    of_seeds, of_examples = d.sum(1, np.int32).astype(np.int64), d.sum(0, np.int16).astype(np.int64)
+    total = int(of_seeds.sum())
     delta = total / d.size
     if seeds < 2 or examples < 2:
         return Difference(delta)
     # Two-way ANOVA, from integer sums so that identical arms give exactly zero.
-    by_seed = (seeds * int(np.square(d.sum(1)).sum()) - total**2) / d.size
-    by_example = (examples * int(np.square(d.sum(0)).sum()) - total**2) / d.size
+    by_seed = (seeds * int(of_seeds @ of_seeds) - total**2) / d.size
+    by_example = (examples * int(of_examples @ of_examples) - total**2) / d.size
     residual = max(0.0, np.count_nonzero(d) - total * delta - by_seed - by_example) / ((seeds - 1) * (examples - 1))
     seed_variance = float(max(by_seed / (seeds - 1), residual)) / examples
     test_variance = float(max(0, by_example / (examples - 1) - residual)) / d.size
@@ -64,7 +66,10 @@ def verdict(found: Difference | None, corrected_p: float | None) -> str:
 
 def seeds_to_settle(found: Difference, comparisons: int) -> int | None:
     """About how many seeds in all would give a verdict if the estimates held. None if no allowed number would."""
-    counts = np.arange(found.seeds + 1, MOST_SEEDS + 1)
-    errors = np.sqrt(found.seed_variance / counts + found.test_variance)
-    enough = counts[stdtrit(counts - 1, 1 - ALPHA / 2 / comparisons) * errors < abs(found.delta)]
-    return int(enough[0]) if len(enough) else None
+
+    def enough(count: int) -> bool:
+        error = math.sqrt(found.seed_variance / count + found.test_variance)
+        return bool(stdtrit(count - 1, 1 - ALPHA / 2 / comparisons) * error < abs(found.delta))
+
+    count = bisect.bisect_left(range(MOST_SEEDS + 1), True, found.seeds + 1, key=enough)
+    return count if count <= MOST_SEEDS else None

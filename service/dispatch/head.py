@@ -11,17 +11,21 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+_NICENESS = 5  # the API should answer while every core trains
 
 
 def main() -> None:
     folder, *arguments = sys.argv[1:]
     if sys.platform == "linux":  # adopt orphans: jobs start sessions of their own
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    os.nice(5)  # the API should answer while every core trains
+    os.nice(_NICENESS)
+    with contextlib.suppress(OSError):  # Linux may share time between sessions first, and this is a new one
+        Path("/proc/self/autogroup").write_text(str(_NICENESS))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--temp-dir", folder, *arguments]
     ray = subprocess.Popen(command, stdin=subprocess.DEVNULL)
