@@ -96,13 +96,13 @@ class Adaptive(nn.Module):
         return ", ".join(parts + [f"{name}={value!r}" for name, value in changed.items()])
 
 
-def _fractional_options(base: str, bounds: list[float]) -> dict[str, Option]:
+def _fractional_options(base: str, bounds: list[float], update_scale: float) -> dict[str, Option]:
     low, high = formulas.ORDER_RANGES[base]
     return {
         "order": Option(float, None, "the starting order; by default 0, or the nearer bound", low, high),
         "bounds": Option(float, bounds, "the lowest and highest order", low, high, length=(2, 2)),
         **METHOD_OPTIONS,
-        **_learning_options(10.0),
+        **_learning_options(update_scale),
     }
 
 
@@ -134,21 +134,22 @@ class FractionalReLU(_Fractional):
     """ReLU differentiated a learned number of times: ReLU at order 0, a step at 1."""
 
     base = "relu"
-    options = _fractional_options(base, [0.0, 1.0])
+    # Its slope near zero grows fast with the order, so larger steps make networks without batch norm diverge.
+    options = _fractional_options(base, [0.0, 1.0], 1.0)
 
 
 class FractionalSoftplus(_Fractional):
     """Softplus differentiated a learned number of times: softplus at order 0, sigmoid at 1, a bell at 2."""
 
     base = "softplus"
-    options = _fractional_options(base, [0.0, 2.0])
+    options = _fractional_options(base, [0.0, 2.0], 10.0)
 
 
 class FractionalTanh(_Fractional):
     """Tanh differentiated a learned number of times: tanh at order 0, sech^2 at 1."""
 
     base = "tanh"
-    options = _fractional_options(base, [0.0, 1.0])
+    options = _fractional_options(base, [0.0, 1.0], 10.0)
 
 
 class Gated(Adaptive):
@@ -192,7 +193,7 @@ class Gated(Adaptive):
 class PReLU(Adaptive):
     """ReLU with a learned slope below zero."""
 
-    options: ClassVar = {"slope": Option(float, 0.25, "the starting slope"), **_learning_options(10.0)}
+    options: ClassVar = {"slope": Option(float, 0.25, "the starting slope"), **_learning_options(1.0)}
 
     def _define(self) -> tuple[formulas.Formula, list[float]]:
         return formulas.LeakyReLU(), [self.settings["slope"]]
@@ -204,7 +205,7 @@ class PReLU(Adaptive):
 class ScaledReLU(Adaptive):
     """ReLU times a learned scale: as many parameters as a fractional activation, and no new shape."""
 
-    options: ClassVar = {"scale": Option(float, 1.0, "the starting scale"), **_learning_options(10.0)}
+    options: ClassVar = {"scale": Option(float, 1.0, "the starting scale"), **_learning_options(1.0)}
 
     def _define(self) -> tuple[formulas.Formula, list[float]]:
         return formulas.ScaledReLU(), [self.settings["scale"]]

@@ -19,6 +19,7 @@ from plain_formulas import with_plain
 from actune.models import MODELS
 
 EVALUATION_BATCH = 256
+UPDATE_SCALES = {"fractional_softplus": 10, "fractional_tanh": 10, "gated": 100}  # Actune's defaults
 LOADER_WORKERS = 0  # a CPU trial has one core
 
 
@@ -122,7 +123,7 @@ def train(study, careful, arm, seed, device="cpu"):
     shapes = [p for name, p in model.named_parameters() if name.endswith(("order", "gates"))]
     weights = [p for name, p in model.named_parameters() if not name.endswith(("order", "gates"))]
     orders = shapes if activation != "gated" else []
-    peaks = [training["lr"], training["lr"] * (100 if activation == "gated" else 10)]  # Actune's update scales
+    peaks = [training["lr"], training["lr"] * UPDATE_SCALES.get(activation, 1)]
     optimizer = torch.optim.SGD(
         [{"params": weights, "weight_decay": 5e-4}, {"params": shapes}], momentum=0.9, nesterov=True
     )

@@ -1,5 +1,7 @@
 """Stops an arm's hopeless tune trials, judged only against that arm's other trials."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import optuna
@@ -10,8 +12,11 @@ from search_spaces.trials import Trial, TrialState
 
 # Trials are compared at equal shares of their schedule, since their epoch counts may differ.
 _WHOLE = 9
-_RUNGS = (1, 3)
+_RUNGS = (1, 6)  # not near the one-cycle peak, where the best learning rates look their worst
 _FEWEST_EPOCHS = 3
+# Early accuracy is noisy. Losing an arm's best trial to that would pass for an effect of its activation, so a
+# trial near the leader goes on. The margin, six points at 50%, narrows once there are enough trials to spare one.
+_MARGIN, _FEW_TRIALS = 0.12, 8
 
 
 def rungs(epochs: int) -> dict[int, int]:
@@ -29,6 +34,7 @@ class Pruning:
         self.study = optuna.create_study(
             direction="maximize", pruner=choices[pruner], sampler=optuna.samplers.RandomSampler(0)
         )
+        self.reached: defaultdict[int, list[float]] = defaultdict(list)  # by step
         self.live: dict[str, tuple[optuna.Trial, set[int]]] = {}
         for trial, epochs in history:
             self.should_prune(trial, epochs)
@@ -43,8 +49,11 @@ class Pruning:
         for epoch, step in rungs(epochs).items():
             if epoch <= len(trial.accuracies) and step not in reported:
                 reported.add(step)
-                shadow.report(trial.accuracies[epoch - 1], step)
-                verdict = shadow.should_prune()
+                best, rivals = max(trial.accuracies[:epoch]), self.reached[step]
+                rivals.append(best)
+                shadow.report(best, step)
+                margin = _MARGIN * math.sqrt(best * (1 - best)) * min(1, _FEW_TRIALS / len(rivals))
+                verdict = shadow.should_prune() and best + margin < max(rivals)
         return verdict
 
     def finish(self, trial: Trial) -> None:

@@ -131,7 +131,7 @@ def _row(
         f"{evidence.diverged} of its runs diverged.": evidence.unstable,
         f"{evidence.failed} of its runs failed, and are left out.": evidence.failed,
         "Its shapes barely moved, so this result describes their start and not adaptation.": barely_moved,
-        f"The best {', '.join(edges)} lies at the edge of its range.": edges,
+        f"Tuning chose {', '.join(edges)} at the edge of the range.": edges,
     }
     count = runs[0].result["site_count"] if runs else 0
     kept = evidence.completed.get(plan.design.confirm_seeds[0])

@@ -4,8 +4,9 @@ import pytest
 from studies import designed, play, rebuilt
 
 from search_spaces.plan import Plan
+from search_spaces.pruning import Pruning
 from search_spaces.selection import pareto_front
-from search_spaces.trials import TrialState, canonical
+from search_spaces.trials import Trial, TrialState, canonical
 
 LR = {"low": 1e-3, "high": 1, "log": True}
 
@@ -54,7 +55,8 @@ def test_pruning_is_within_an_arm_and_survives_a_restart(pruner):
 
     whole = play(tuned(pruner=pruner), score)
     states = {arm: [trial.state for trial in trials] for arm, trials in whole.tuning.items()}
-    assert states["baseline"] == states["gated@late"]
+    beside_an_equal = play(tuned(pruner=pruner), lambda trial: peak(trial) * 0.3)
+    assert states["gated@late"] == [trial.state for trial in beside_an_equal.tuning["gated@late"]]
     assert TrialState.PRUNED in states["baseline"]
     resumed = play(rebuilt(play(tuned(pruner=pruner), score, most=17)), score)
     assert list(resumed.trials.values()) == list(whole.trials.values())
@@ -144,3 +146,17 @@ def test_a_search_by_block():
     design = designed(mode="search", model={"name": "vgg", "blocks": [2, 1], "head": 8}, search={"per": "block"})
     assert design.groups == [[1, 2], [3], [4]]
     assert design.budget(design.arms[1]) == 2**3
+
+
+def test_a_trial_within_noise_of_the_leader_is_not_pruned():
+    def pruned(*accuracies):
+        pruning = Pruning("asha", [])
+        trials = [
+            Trial(id=str(n), number=n, arm="a", stage="tune", seed=0, params={}, curves={"val_accuracy": [accuracy]})
+            for n, accuracy in enumerate(accuracies)
+        ]
+        return [pruning.should_prune(trial, 9) for trial in trials]
+
+    assert pruned(0.50, 0.46, 0.40) == [False, False, True]
+    assert pruned(0.99, 0.98, 0.95) == [False, False, True]
+    assert pruned(*[0.5] * 40, 0.46)[-1]

@@ -9,13 +9,13 @@ from workers.datasets.source import SUBSET_OPTIONS, DatasetEntry, Source, in_mem
 
 # Class, centre and spread of each cluster. The paper describes its figure 4 but gives no coordinates.
 _CLUSTERS = [
-    ("cyan", (-2.0, 1.6), (0.35, 0.35)),
-    ("blue", (2.0, -1.6), (0.35, 0.35)),
-    ("green", (0.0, 2.2), (0.45, 0.35)),
-    ("green", (0.0, -2.2), (0.45, 0.35)),
-    ("red", (0.0, 0.0), (1.0, 0.5)),
-    ("yellow", (2.4, 1.5), (0.6, 0.6)),
-    ("yellow", (-2.4, -1.5), (0.6, 0.6)),
+    ("B", (-2.0, 1.6), (0.35, 0.35)),
+    ("A", (2.0, -1.6), (0.35, 0.35)),
+    ("C", (0.0, 2.2), (0.45, 0.35)),
+    ("C", (0.0, -2.2), (0.45, 0.35)),
+    ("D", (0.0, 0.0), (1.0, 0.5)),
+    ("E", (2.4, 1.5), (0.6, 0.6)),
+    ("E", (-2.4, -1.5), (0.6, 0.6)),
 ]
 
 

@@ -9,7 +9,7 @@ let plotly;
 
 // Plotly reads a subset of HTML in every label.
 const label = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const legend = (text) => label(text.length > 40 ? `${text.slice(0, 18)}…${text.slice(-21)}` : text);
+const legend = (text, most = 40) => label(text.length > most ? `${text.slice(0, most / 2)}…${text.slice(1 - most / 2)}` : text);
 const lineStyle = (index) => ({ color: COLOURS[index % COLOURS.length], dash: DASHES[Math.floor(index / COLOURS.length) % DASHES.length], width: 2 });
 const axis = (text, more = {}) => ({ title: { text, standoff: 8 }, ...more });
 
@@ -44,9 +44,10 @@ function chart(title, help, figure, ...controls) {
       legend: innerWidth < 600 ? { orientation: "h", y: -0.3, font: { size: 10 } } : { font: { size: 11 }, tracegroupgap: 0 },
       uirevision: title, // keeps the reader's zoom and legend choices across updates
       ...layout, xaxis: { ...lines, zeroline: false, ...layout.xaxis }, yaxis: { ...lines, zeroline: false, ...layout.yaxis },
-    }, { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
+    }, { displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
   }
   new IntersectionObserver((entries) => { visible = entries.at(-1).isIntersecting; paint(); }, { rootMargin: "1500px" }).observe(plot);
+  new ResizeObserver(() => drawn && plot.offsetWidth && Plotly.Plots.resize(plot)).observe(plot); // a neighbour came or went
   plot.repaint = paint;
   card.show = (...data) => {
     latest = figure(...data);

@@ -54,7 +54,8 @@ const facts = (pairs) => h("dl", {}, Object.entries(pairs).map(([k, v]) => v != 
 const stateTag = (state) => h(`span.tag.state.${state}`, {}, state);
 const percent = (value) => (value == null ? "" : (value * 100).toFixed(2));
 const points = (value) => (value == null ? "" : (value < 0 ? "−" : "+") + percent(Math.abs(value)));
-const brief = (value) => (typeof value === "number" ? String(Number.isInteger(value) ? value : +value.toPrecision(3)) : typeof value === "string" ? value : JSON.stringify(value));
+const rounded = (value) => (Math.abs(value) < 1e-4 ? (+value.toPrecision(3)).toExponential() : +value.toPrecision(3));
+const brief = (value) => (typeof value === "number" ? String(Number.isInteger(value) ? value : rounded(value)) : typeof value === "string" ? value : JSON.stringify(value));
 const settings = (params) => Object.entries(params ?? {}).filter(([, v]) => v != null).map(([k, v]) => `${k} ${brief(v)}`).join(", ");
 const duration = (s) => (s < 90 ? `${Math.ceil(s)} s` : s < 5400 ? `${Math.round(s / 60)} min` : `${(s / 3600).toFixed(1)} h`);
 const finished = (study) => ["completed", "failed", "cancelled"].includes(study.state);

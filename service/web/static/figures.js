@@ -60,7 +60,7 @@ function historyFigure(arm) {
 function importanceFigure(arm) {
   const shares = Object.entries(arm?.importances ?? {}).slice(0, 12).reverse();
   const bars = { type: "bar", orientation: "h", x: shares.map(([, share]) => share), y: shares.map(([name]) => legend(name)), marker: { color: COLOURS[0] } };
-  return shares.length > 1 && { traces: [bars], layout: { bargap: 0.5, xaxis: axis("share of importance", { tickformat: ".0%" }), yaxis: { type: "category" } } };
+  return shares.length > 1 && { traces: [bars], layout: { bargap: 0.5, xaxis: axis("share of importance", { tickformat: ".0%" }), yaxis: { type: "category", ticksuffix: " " } } };
 }
 
 // Drawn with lines: Plotly's own parallel coordinates need WebGL and eval.
@@ -76,7 +76,7 @@ function parallelFigure(arm) {
     const stretch = low > 0 && high / low > 20 ? Math.log : (value) => value;
     const height = (value) => (numeric ? (stretch(value) - stretch(low)) / (stretch(high) - stretch(low) || 1) : kinds.indexOf(brief(value)) / (kinds.length - 1 || 1));
     for (const value of !present.length ? [] : numeric ? [low, high] : kinds.slice(0, 8)) {
-      annotations.push({ x, y: height(value), text: legend(brief(value)), showarrow: false, yshift: height(value) ? 9 : -9, font: { size: 11 } });
+      annotations.push({ x, y: height(value), text: legend(brief(value), 16), showarrow: false, yshift: height(value) ? 9 : -9, font: { size: 11 } });
     }
     return values.map((value) => (value === undefined ? null : height(value)));
   });
@@ -87,7 +87,7 @@ function parallelFigure(arm) {
   return {
     traces: [lines([...tried.keys()].filter((i) => !best.includes(i)), "the rest", { color: `${GREY}66`, width: 1 }), lines(best, "best tenth", lineStyle(1))],
     layout: { annotations, uirevision: arm.arm, yaxis: { visible: false, range: [-0.12, 1.12] },
-      xaxis: { tickvals: [...columns.keys()], ticktext: [...names.map(legend), "accuracy, %"], gridcolor: GREY, range: [-0.3, names.length + 0.3] } },
+      xaxis: { tickvals: [...columns.keys()], ticktext: [...names.map((name) => legend(name, 16)), "accuracy, %"], gridcolor: GREY, range: [-0.3, names.length + 0.3] } },
   };
 }
 
@@ -98,7 +98,7 @@ function paretoFigure({ objectives, arms, pareto }) {
   const tried = arms.find((arm) => arm.arm === "search").history.filter((t) => t.state === "completed");
   return {
     traces: [trace(tried, { name: "tried", mode: "markers", marker: { color: GREY } }), trace(pareto, { name: "front", mode: "lines+markers", line: lineStyle(0) })],
-    layout: { xaxis: axis(COST_NAMES[cost], { type: "log" }), yaxis: axis(CURVE_NAMES.val_accuracy) },
+    layout: { xaxis: axis(COST_NAMES[cost], { type: "log", dtick: "D2", minorloglabels: "complete" }), yaxis: axis(CURVE_NAMES.val_accuracy) },
   };
 }
 

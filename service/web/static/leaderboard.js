@@ -18,8 +18,11 @@ function answerCard(board, placement) {
   ];
 }
 
+// What sets a scale. An unstable arm's huge interval would flatten all the others.
+const extent = (rows) => rows.flatMap((row) => (row.verdict === "unstable" ? [row.delta] : [row.delta, row.delta_low, row.delta_high]));
+
 function intervalCell(row, low, high) {
-  const at = (value) => 4 + (92 * (value - low)) / (high - low || 1);
+  const at = (value) => (high === low ? 50 : Math.min(100, Math.max(0, 4 + (92 * (value - low)) / (high - low))));
   const text = row.delta_low == null ? "no interval" : `95% interval ${points(row.delta_low)} to ${points(row.delta_high)} points`;
   return h(`div.interval.${row.verdict}`, { role: "img", "aria-label": text, title: text },
     h("i.zero", { style: `left:${at(0)}%` }),
@@ -28,7 +31,7 @@ function intervalCell(row, low, high) {
 }
 
 function leaderboardCard(board) {
-  const { rows } = board, ends = rows.flatMap((row) => [row.delta, row.delta_low, row.delta_high]);
+  const { rows } = board, ends = extent(rows);
   const low = Math.min(0, ...ends), high = Math.max(0, ...ends);
   const cells = (row) => [
     row.runs ? row.rank : "",
@@ -45,7 +48,7 @@ function leaderboardCard(board) {
   return [
     heading(board.provisional ? "Leaderboard (provisional)" : "Leaderboard",
       "Ranked by validation accuracy, judged on test data. A bar is the 95% interval of the difference from the baseline, over seeds and test examples; p is corrected for the number of arms."),
-    table("Leaderboard", [">#", "Arm", "Verdict", "Against the baseline", ">Points", ">p", ">Val %", ">Test %", ">Parameters", ">Train s"], rows.map(cells)),
+    table("Leaderboard", [">#", "Arm", "Verdict", "Against the baseline", ">Points", ">p", ">Val %", ">Test %", ">Parameters", ">Train s"], rows.map(cells), ".board"),
     noted.length > 0 && h("details", {}, h("summary", {}, "Notes and code for each arm"),
       noted.map((row) => [h("p", {}, h("b", {}, row.arm), " ", row.notes.join(" ")), row.adapt && code(row.adapt)])),
   ];
@@ -56,7 +59,7 @@ function heatCard(board) {
   if (!rows.some((row) => row.delta != null)) return null;
   const places = [...new Set(rows.toSorted((a, b) => (a.sites?.[0] - b.sites?.[0]) || a.placement.localeCompare(b.placement)).map((row) => row.placement))];
   // Scaled by the intervals too, so that differences within the noise stay pale.
-  const most = Math.max(1e-9, ...rows.flatMap((row) => [row.delta, row.delta_low, row.delta_high].map(Math.abs)));
+  const most = Math.max(1e-9, ...extent(rows).map(Math.abs));
   const cell = (row) => row?.delta != null && h("div.cell", {
     title: row.verdict, style: `background:color-mix(in srgb, var(--${row.delta < 0 ? "worse" : "better"}) ${(45 * Math.abs(row.delta)) / most}%, var(--page))`,
   }, (SIGNS[row.verdict] ?? "") + points(row.delta));

@@ -89,6 +89,7 @@ function studyView(id) {
   const cost = chart("Accuracy against cost", null, costFigure, costName);
   const pareto = chart("Pareto front", "Networks that no other beats on every objective.", paretoFigure);
   const tuning = [chart("Search history", null, historyFigure), chart("What mattered", null, importanceFigure), chart("Parallel coordinates", null, parallelFigure)];
+  tuning.at(-1).classList.add("wide");
   const tuningHeader = h("div.row", { hidden: true, style: "margin-top:1.5rem" }, h("h2", {}, "Tuning of"), armName);
 
   function draw() {
@@ -125,6 +126,6 @@ function studyView(id) {
     if (!REPORT && !cluster?.ready) header.show(study, (cluster = await api("cluster")));
     return !REPORT;
   }
-  const node = h("div", {}, header, answer, board, failures, h("div.grid", {}, heat, depth, curves, cost), tuningHeader, h("div.grid", {}, pareto, tuning), trials, about);
+  const node = h("div", {}, header, answer, board, h("div.grid", {}, heat, depth, curves, cost), failures, tuningHeader, h("div.grid", {}, pareto, tuning), trials, about);
   return { node, refresh };
 }

@@ -11,7 +11,7 @@ function trialHeader(trial) {
       Trial: `${trial.number}, ${trial.stage} stage, seed ${trial.seed}`,
       Accuracy: trial.val_accuracy == null ? null : `${percent(trial.val_accuracy)}% validation${trial.test_accuracy == null ? "" : `, ${percent(trial.test_accuracy)}% test`}`,
       Cost: trial.parameters && `${trial.parameters.toLocaleString("en")} parameters, ${trial.train_seconds.toFixed(1)} s to train, ${brief(trial.latency_ms)} ms to infer a batch`,
-      Model: settings(trial.network.model), Training: settings(trial.training), Tuned: settings(trial.params),
+      Model: [trial.network.model.name, settings({ ...trial.network.model, name: null })].filter(Boolean).join(": "), Training: settings(trial.training), Tuned: settings(trial.params),
     })),
   ];
 }

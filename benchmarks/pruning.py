@@ -1,0 +1,68 @@
+"""The validation accuracy that pruning costs an arm with the default eight trials, and the epochs that it saves.
+
+python benchmarks/pruning.py {mnist1d,fashion_mnist}
+
+Sixty settings are trained to the end. Random sets of eight are then replayed through the pruner.
+"""
+
+import argparse
+import copy
+import random
+
+import numpy as np
+import torch
+from search import DATASETS, train
+from timing import print_header, print_row
+
+from search_spaces.arms import design_study
+from search_spaces.plan import Plan
+from search_spaces.pruning import Pruning, rungs
+from search_spaces.spec import Spec
+from search_spaces.trials import TrialState
+from workers.batches import Data
+from workers.datasets.cache import Request
+
+SETTINGS, TRIALS, REPEATS, EPOCHS = 60, 8, 300, 18
+TRAINING = {
+    "epochs": EPOCHS,
+    "lr": {"low": 0.01, "high": 0.5, "log": True},
+    "weight_decay": {"low": 1e-5, "high": 1e-2, "log": True},
+}
+
+
+def replay(pruner, trials):
+    """The accuracy lost, and the share of the epochs that was run."""
+    pruning, kept, spent = Pruning(pruner, []), [0], 0
+    for whole in trials:
+        trial = copy.copy(whole)
+        for epoch in (*rungs(EPOCHS), EPOCHS):
+            trial.curves = {"val_accuracy": whole.accuracies[:epoch]}
+            if pruning.should_prune(trial, EPOCHS):
+                trial.state = TrialState.PRUNED
+                break
+        pruning.finish(trial)
+        spent += len(trial.accuracies)
+        kept += trial.accuracies[-1:] * (trial.state == TrialState.COMPLETED)
+    best = max((t.accuracies[-1] for t in trials if t.state == TrialState.COMPLETED), default=0)
+    return best - max(kept), spent / sum(len(trial.accuracies) for trial in trials)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset", choices=DATASETS)
+    name = parser.parse_args().dataset
+    dataset, search = {"name": name, **DATASETS[name]}, {"sampler": "qmc", "pruner": "none", "trials_per_arm": SETTINGS}
+    data = Data(Request(dataset, confined=False).prepare(), torch.device("cpu"))
+    spec = Spec(dataset=dataset, model="mlp", activations=[], training=TRAINING, search=search)
+    plan = Plan("", design_study(spec, tuple(data.prepared.shape), len(data.prepared.classes)))
+    for _ in range(SETTINGS):
+        plan.finish(trial := plan.next(), train(plan, trial, data)[0])
+    print_header("pruner", "points lost", "at the 95th percentile", "share of epochs")
+    for pruner in ("asha", "median"):
+        draws = (random.Random(seed).sample(plan.tuning["baseline"], TRIALS) for seed in range(REPEATS))
+        lost, share = np.array([replay(pruner, trials) for trials in draws]).T
+        print_row(pruner, f"{lost.mean() * 100:.2f}", f"{np.percentile(lost, 95) * 100:.2f}", f"{share.mean():.2f}")
+
+
+if __name__ == "__main__":
+    main()
