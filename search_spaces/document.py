@@ -102,9 +102,11 @@ def parse_value(text: str) -> Any:
     except SettingError:
         raise
     except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
-        raise SettingError(
-            "not valid YAML or JSON: " + " ".join(str(error).replace('"<unicode string>", ', "").split())[:400]
-        ) from None
+        cause = " ".join(str(error).replace('"<unicode string>", ', "").split())[:400]
+        if mark := getattr(error, "problem_mark", None):  # quoted, a tab or a no-break space shows
+            near = text.splitlines()[max(0, mark.line - 1) : mark.line + 1]
+            cause += f", near {show(near)}" if near else ""
+        raise SettingError(f"not valid YAML or JSON: {cause}") from None
 
 
 def parse(content: bytes) -> dict[str, Any]:

@@ -14,11 +14,12 @@ from optuna.trial import TrialState as OptunaState
 
 from search_spaces import ranges
 from search_spaces.design import Arm, Design, Params
-from search_spaces.selection import costs
+from search_spaces.selection import costs, pareto_front, ranked
 from search_spaces.trials import Trial, TrialState, canonical
 
 _STARTUP_TRIALS = 6  # spread evenly, before TPE takes over
 _GUIDED_ATTEMPTS, _RANDOM_ATTEMPTS = 3, 50
+_BEST_KEPT, _LATEST_KEPT = 25, 100
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -121,6 +122,18 @@ def _evenly(design: Design, arm: Arm, index: int) -> Params:
     return params
 
 
+def _informative(design: Design, arm: Arm, history: Sequence[Trial]) -> Sequence[Trial]:
+    """The best trials and the latest, so that a suggestion costs no more late in a long search than early."""
+    if len(history) <= _BEST_KEPT + _LATEST_KEPT:
+        return history
+    objectives, older = objectives_of(design, arm), history[:-_LATEST_KEPT]
+    best = pareto_front(older, objectives) if len(objectives) > 1 else ranked(older)[:_BEST_KEPT]
+    return [
+        *sorted(best[:: 1 + len(best) // (_BEST_KEPT + 1)], key=lambda trial: trial.number),
+        *history[-_LATEST_KEPT:],
+    ]
+
+
 def _draw(design: Design, arm: Arm, history: Sequence[Trial], attempt: int) -> Params:
     index, sampler = len(history), design.sampler if attempt < _GUIDED_ATTEMPTS else "random"
     seed = int(np.random.SeedSequence([design.seed, index, attempt]).generate_state(1)[0])
@@ -129,7 +142,7 @@ def _draw(design: Design, arm: Arm, history: Sequence[Trial], attempt: int) -> P
             seed=seed, n_startup_trials=1, multivariate=True, group=True, constant_liar=True
         )
         study = new_study(design, arm, sampler=tpe)
-        study.add_trials(frozen(design, arm, trial) for trial in history)
+        study.add_trials(frozen(design, arm, trial) for trial in _informative(design, arm, history))
         return _ask(design, arm, study)
     if sampler != "random" and not attempt:
         return _evenly(design, arm, index)
@@ -138,10 +151,11 @@ def _draw(design: Design, arm: Arm, history: Sequence[Trial], attempt: int) -> P
 
 def suggest(design: Design, arm: Arm, history: Sequence[Trial]) -> Params:
     """Values that no trial in `history` has. The arm's budget must not be spent."""
-    seen = {canonical(trial.params) for trial in history}
+    seen = [trial.params for trial in history]
     for attempt in range(_RANDOM_ATTEMPTS):
-        if canonical(params := _draw(design, arm, history, attempt)) not in seen:
+        if (params := _draw(design, arm, history, attempt)) not in seen:
             return params
     # Nearly every cell of a small space is taken.
-    unseen = [cell for cell in design.cells(arm, 1000 * len(seen)) or () if canonical(cell) not in seen]
+    taken = set(map(canonical, seen))
+    unseen = [cell for cell in design.cells(arm, 1000 * len(seen)) or () if canonical(cell) not in taken]
     return random.Random(design.seed).choice(unseen) if unseen else params

@@ -79,6 +79,10 @@ def as_latex(_: Studies, report: Report) -> bytes:
     header, *rows = (" & ".join(map(_latex, cells)) + r" \\" for cells in (_HEADERS, *map(_cells, board.rows)))
     caption = _latex(" ".join([f"{board.name}.", board.conclusion, *board.notes]))
     # TeX reads ^^M as a line break, even in a comment.
-    lines = ["% " + json.dumps(report.provenance).replace("^", r"\u005e"), r"\begin{table}", r"\centering"]
+    lines = [
+        "% " + json.dumps(report.provenance).replace("^", r"\u005e"),
+        r"\begin{table}",
+        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+    ]
     lines += [r"\begin{tabular}{rlrrrrrlr}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
     return "\n".join([*lines, rf"\caption{{{caption}}}", r"\end{table}", ""]).encode()

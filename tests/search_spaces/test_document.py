@@ -86,3 +86,10 @@ def test_overrides():
     }
     with pytest.raises(SettingError, match="from 0 to 1"):
         override(document, "activations.2=relu")
+
+
+@pytest.mark.parametrize(("text", "shown"), [("a:\n\tb: 1", r"\tb: 1"), ("a:\xa01\nb: 2", r"a:\xa01")])
+def test_an_invisible_cause_is_shown(text, shown):
+    with pytest.raises(SettingError) as refusal:
+        parse(text.encode())
+    assert shown in str(refusal.value)

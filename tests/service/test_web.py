@@ -5,16 +5,9 @@ import httpx
 import pytest
 import yaml
 from playwright.sync_api import expect, sync_playwright
-from processes import eventually
+from processes import BROWSER_ARGUMENTS, eventually
 from studies import slow
 
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 expect.set_options(timeout=60_000)
 
 
@@ -25,7 +18,7 @@ def browser():
         assert not os.environ.get("CI"), "Chromium is not installed"
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=BROWSER_ARGUMENTS)
 
 
 @pytest.fixture

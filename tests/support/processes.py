@@ -22,6 +22,13 @@ from actune import Client
 ACTUNE = str(Path(sys.executable).with_name("actune"))
 ROOT = Path(__file__).parents[2]
 FAULTS = str(ROOT / "tests/support/faulty_plugin.py")
+BROWSER_ARGUMENTS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 def free_port():

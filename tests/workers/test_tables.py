@@ -109,3 +109,8 @@ def test_an_ambiguous_or_broken_table_names_the_row_or_column(read, content, mes
 def test_settings_settle_what_the_file_leaves_open(read):
     assert read(AMBIGUOUS, decimal=",").mean[0] > 1000 > read(AMBIGUOUS, decimal=".").mean[0]
     assert read(text(), ignore=["size", "count"]).shape == [3]
+
+
+def test_an_empty_file_is_called_empty(read):
+    with pytest.raises(DataError, match="t.csv is empty"):
+        read("\n")

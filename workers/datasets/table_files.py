@@ -43,6 +43,8 @@ class Delimited:
                 if same_name(target) in map(same_name, cells) and sum(map(bool, cells)) > 1:
                     headers.append((len(cells), -line, delimiter, cells))
                     break
+        if not widest:
+            raise DataError(f"{path.name} is empty")
         if not headers:
             raise DataError(
                 f"{path.name} has no target column. " + unknown("column", target, widest[:40]) + " as `target`"
