@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from actune import kernels, learning, network
+from actune.models import MODELS
 from workers import evaluation, graphs
 from workers.batches import Data
 from workers.losses import LOSSES
@@ -45,7 +46,9 @@ def _gradients(task: Task, model: torch.nn.Module, data: Data) -> graphs.Gradien
         (loss + learning.gate_cost(model) if has_gate_cost else loss).backward()
         return loss.detach()
 
-    if device == "cpu" and task.numerics.kernels == "fused" and find_spec("llvmlite"):
+    # A plug-in's model may do what fused kernels cannot, such as take derivatives in its forward pass.
+    ours = MODELS[MODELS.complete(task.network["model"])["name"]].family != "plugin"
+    if device == "cpu" and task.numerics.kernels == "fused" and ours and find_spec("llvmlite"):
         from workers.fusion import fuse
 
         fuse(model)
