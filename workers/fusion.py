@@ -1,4 +1,4 @@
-"""Makes a model train on fused CPU kernels: batch norm with its activation, and runs of linear layers with theirs.
+"""Makes a model train on fused CPU kernels: batch norm or a run of linear layers with their activations, and pools.
 
 The modules and their state stay as they were, and evaluation runs them one by one, as a saved model will.
 """
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from actune import nn as adaptive
 from actune.activations import ACTIVATIONS
-from actune.kernels import Bounds, batch_norm, dense
+from actune.kernels import Bounds, batch_norm, dense, max_pool
 from actune.kernels.branches import BRANCHES
 from actune.kernels.formulas import Fixed, Formula
 from actune.models.resnet import Block
 
-_FEWEST_VALUES = 2**15  # below this, batch norm's calls cost more than the passes that they save
+_FEWEST_VALUES = 2**15  # below this, the calls cost more than the passes that they save
 _FIXED = {repr(ACTIVATIONS.build(name, None)): Fixed(name) for name in BRANCHES if name in ACTIVATIONS}
 _NOTHING = torch.empty(0)
 
@@ -50,6 +50,11 @@ def _in_turn(steps: Sequence[_Step], x: Tensor) -> Tensor:
     for step in steps:
         x = step(x)
     return x
+
+
+def _pooled(pool: nn.Module, x: Tensor) -> Tensor:
+    result: Tensor = max_pool.halved(x) if pool.training and x.numel() >= _FEWEST_VALUES else pool(x)
+    return result
 
 
 class _Normalised:
@@ -89,7 +94,9 @@ class _Dense:
 def _steps(layers: Sequence[nn.Module]) -> list[_Step]:
     steps: list[_Step] = []
     for layer in layers:
-        if not (steps and (found := _formula(steps[-1], layer))):
+        if isinstance(layer, nn.MaxPool2d) and _is_plain(layer) and repr(layer) == repr(nn.MaxPool2d(2)):
+            steps.append(functools.partial(_pooled, layer))
+        elif not (steps and (found := _formula(steps[-1], layer))):
             steps.append(layer)
         elif isinstance(before := steps.pop(), nn.Linear):
             run = steps.pop() if steps and isinstance(steps[-1], _Dense) else _Dense()

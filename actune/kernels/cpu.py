@@ -10,13 +10,14 @@ from torch import Tensor
 
 from actune.kernels import loops, machine_code
 from actune.kernels.formulas import Formula
+from actune.kernels.function import Arguments
 from actune.kernels.geometry import Geometry, dense, geometry
 from actune.kernels.machine_code import WIDTH
 from actune.kernels.passes import Activate, Pass
 
-_CHUNK = 32768  # elements: enough to hide the cost of handing a chunk out, few enough to sum in float32
+CHUNK = 32768  # elements: enough to hide the cost of handing a chunk out, few enough to sum in float32
 _SHORTEST_RUN = WIDTH * 3 // 4
-_Packed = ctypes.c_int64 * len(loops.Arguments._fields)
+Packed = ctypes.c_int64 * len(Arguments._fields)
 
 # Torch's own OpenMP team. A second pool would fight it for cores while it spins between operators.
 _parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
@@ -36,7 +37,7 @@ class _Plan(NamedTuple):
     prepare: machine_code.Function
     sweep: machine_code.Function
     layout: Geometry
-    counts: tuple[int, int, int, int, int]  # the tail of loops.Arguments
+    counts: tuple[int, int, int, int, int]  # the tail of Arguments
     table_size: int
     sums_shape: tuple[int, int, int, int]
 
@@ -64,15 +65,22 @@ def _plan(
     size, units = shape.numel(), layout.units
     uniform = units == 1 or layout.run > 1
     if uniform:
-        slots, length = units, _CHUNK if units == 1 else layout.run
-        chunk = -(-_CHUNK // length)
+        slots, length = units, CHUNK if units == 1 else layout.run
+        chunk = -(-CHUNK // length)
     else:
         slots = length = _slots(units)
-        chunk = max(16, _CHUNK // length)
+        chunk = max(16, CHUNK // length)
     kernel = _kernel(loops.Variant(work, bfloat16, WIDTH))
     sums_shape = (-(-size // (length * chunk)), work.counts.sums, slots // units, units)
     sweep, counts = kernel.runs if uniform else kernel.slots, (size, units, slots, length, chunk)
     return _Plan(kernel.prepare, sweep, layout, counts, (slots + WIDTH) * kernel.coefficients, sums_shape)
+
+
+def launch(sweep: machine_code.Function, arguments: "ctypes.Array[ctypes.c_int64]", chunks: int) -> None:
+    if chunks > 1 and (threads := torch.get_num_threads()) > 1 and _parallel is not None:
+        _parallel(sweep, arguments, threads, 0)
+    else:
+        sweep(arguments)
 
 
 def _sweep(plan: _Plan, inputs: Sequence[Tensor], out: Tensor, spread: Tensor) -> Tensor:
@@ -80,12 +88,9 @@ def _sweep(plan: _Plan, inputs: Sequence[Tensor], out: Tensor, spread: Tensor) -
     table = spread.new_empty(plan.table_size)
     sums = spread.new_zeros(plan.sums_shape) if plan.sums_shape[1] else table
     tensors = (*inputs, *[out] * (4 - len(inputs)), spread, table, sums)
-    arguments = _Packed(*[tensor.data_ptr() for tensor in tensors], *plan.counts)
+    arguments = Packed(*[tensor.data_ptr() for tensor in tensors], *plan.counts)
     plan.prepare(arguments)
-    if plan.sums_shape[0] > 1 and (threads := torch.get_num_threads()) > 1 and _parallel is not None:
-        _parallel(plan.sweep, arguments, threads, 0)
-    else:
-        plan.sweep(arguments)
+    launch(plan.sweep, arguments, plan.sums_shape[0])
     return sums
 
 

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from actune import network
+from actune.kernels import max_pool
 from workers import fusion
 
 VGG, RESNET = {"name": "vgg", "blocks": [2], "width": 5, "head": 7}, {"name": "resnet20", "width": 3}
@@ -52,6 +53,19 @@ def test_bfloat16_and_a_mean_far_from_zero():
         output = fused(x)
         assert output.dtype == x.dtype and "Normalised" in output.grad_fn.name()
         torch.testing.assert_close(output.double(), apart.double()(x.double()), atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(3, 5, 4, 6), (40, 37, 16, 18), (1, 16, 2, 2), (2, 1, 6, 4), (2, 8, 7, 6)])
+def test_a_pool_is_torchs_own_even_with_ties_and_nan(dtype, shape):
+    torch.manual_seed(0)
+    x = torch.randint(-3, 3, shape).to(dtype).contiguous(memory_format=torch.channels_last)
+    x[0, 0, 1, 0], x[-1, -1, 0, 1] = torch.nan, torch.inf
+    found, true = max_pool.halved(x.requires_grad_()), nn.functional.max_pool2d(x, 2)
+    assert ("Pooled" in found.grad_fn.name()) == (shape[2] % 2 == 0)
+    torch.testing.assert_close(found, true, rtol=0, atol=0, equal_nan=True)
+    for grad in (torch.randn_like(true), torch.randn(true.shape).to(dtype)):
+        assert torch.equal(*(torch.autograd.grad(y, x, grad, retain_graph=True)[0] for y in (found, true)))
 
 
 def test_what_a_plugin_changed_is_left_alone():

@@ -1,0 +1,99 @@
+"""A 2x2 max-pool of channels-last images on a CPU, with torch's results to the bit.
+
+Torch keeps an 8-byte index for each output and clears the whole gradient. This finds the winner again instead.
+"""
+
+import functools
+from typing import Any
+
+import torch
+from llvmlite import ir
+from torch import Tensor
+
+from actune.kernels import cpu, machine_code
+from actune.kernels.function import F32, I16, Function, integer
+from actune.kernels.geometry import dense
+from actune.kernels.lanes import Lanes, where
+
+_WIDTH = 16  # a vector holds channels of one pixel, and early layers have few
+
+
+def _write(f: Function, element: ir.Type, backward: bool) -> None:
+    """`units` is the channels, `length` the elements of one output row, and `size` the output's rows."""
+    b, args, two = f.builder, f.args, integer(2)
+    below = b.mul(args.length, two)
+
+    def window(row: ir.Value, column: ir.Value, channel: ir.Value, mask: ir.Value | None) -> None:
+        pooled = b.add(b.add(b.mul(row, args.length), column), channel)
+        corner = b.add(b.mul(b.add(b.mul(row, below), column), two), channel)
+        places = [b.add(corner, step) for step in (integer(0), args.units, below, b.add(below, args.units))]
+        best, *others = (f.load(args.first, place, mask, element) for place in places)
+        wins = []
+        for value in others:
+            wins.append((value > best).emit("or_", Lanes(b, b.fcmp_unordered("uno", value.value, value.value))))
+            best = where(wins[-1], value, best)
+        if not backward:
+            f.store(best, args.out, pooled, mask, element, exact=True)
+            return
+        rest = f.load(args.second, pooled, mask, element)
+        for won, place in zip(wins[::-1], places[:0:-1], strict=True):
+            f.store(where(won, rest, 0.0), args.out, place, mask, element, exact=True)
+            rest = where(won, 0.0, rest)
+        f.store(rest, args.out, corner, mask, element, exact=True)
+
+    with (
+        f.chunks(args.size) as (_, first, end),
+        f.loop(first, end, integer(1)) as row,
+        f.loop(integer(0), args.length, args.units) as column,
+    ):
+        f.vectors(args.units, functools.partial(window, row, column))
+    b.ret_void()
+
+
+@functools.cache
+def _kernels(bfloat16: bool) -> list[machine_code.Function]:
+    module, names = ir.Module("actune"), ("forward", "backward")
+    for backward, name in enumerate(names):
+        _write(Function(module, name, _WIDTH), I16 if bfloat16 else F32, bool(backward))
+    return machine_code.load(str(module), *names)
+
+
+def _pooled_like(x: Tensor) -> Tensor:
+    count, channels, height, width = x.shape
+    return x.new_empty(count, height // 2, width // 2, channels).permute(0, 3, 1, 2)
+
+
+def _run(x: Tensor, grad: Tensor | None, out: Tensor) -> Tensor:
+    count, channels, height, width = x.shape
+    rows, length = count * height // 2, channels * width // 2
+    chunk, addresses = (
+        -(-cpu.CHUNK // length),
+        (x.data_ptr(), 0 if grad is None else grad.data_ptr(), 0, out.data_ptr()),
+    )
+    arguments = cpu.Packed(*addresses, 0, 0, 0, rows, channels, 0, length, chunk)
+    cpu.launch(_kernels(x.dtype == torch.bfloat16)[grad is not None], arguments, -(-rows // chunk))
+    return out
+
+
+class _Pooled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return _run(x, None, _pooled_like(x))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        if not grad.is_contiguous(memory_format=torch.channels_last):
+            grad = dense(grad, _pooled_like(x))
+        return _run(x, grad, torch.empty_like(x))
+
+
+def halved(x: Tensor) -> Tensor:
+    """max_pool2d(x, 2)"""
+    whole = x.dim() == 4 and x.numel() and not (x.shape[2] % 2 or x.shape[3] % 2)
+    if whole and x.dtype in (torch.float32, torch.bfloat16) and x.is_contiguous(memory_format=torch.channels_last):
+        result: Tensor = _Pooled.apply(x)
+        return result
+    return torch.nn.functional.max_pool2d(x, 2)
