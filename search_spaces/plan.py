@@ -93,8 +93,8 @@ class Plan:
 
     def _pruner(self, trial: Trial) -> "Pruning | None":
         # A smaller or faster network may be worth a lower accuracy, so several objectives are never pruned.
-        several = trial.arm == "search" and len(self.design.objectives) > 1
-        if trial.stage != "tune" or self.design.pruner == "none" or several:
+        # Nor is the baseline then, which is owed the same budget.
+        if trial.stage != "tune" or self.design.pruner == "none" or len(self.design.objectives) > 1:
             return None
         if trial.arm not in self._pruning:
             from search_spaces.pruning import Pruning

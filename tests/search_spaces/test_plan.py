@@ -134,6 +134,7 @@ def test_a_search_chooses_each_site_and_its_conditional_settings():
 def test_several_objectives_send_the_pareto_front_to_be_confirmed():
     plan = tuned(budget=20, search={"objectives": ["accuracy", "parameters"]}, **SEARCH)
     play(plan, lambda trial: peak(trial) * trial.params["model.width"] / 64)
+    assert not any(plan.pauses(trial) for trial in plan.trials.values())
     front = pareto_front(plan.tuning["search"], plan.design.objectives)
     for trial in plan.tuning["search"]:
         size, accuracy = trial.result["parameters"], trial.accuracies[-1]
