@@ -18,6 +18,9 @@ def conclusion(rows: Sequence["Row"], provisional: bool) -> str:
     compared = [row for row in rows if row.role != "baseline" and row.delta is not None and row.verdict != "unstable"]
     own = next(row.activation for row in rows if row.role == "baseline")
     if not compared:
+        if not provisional and (unstable := [row for row in rows if row.verdict == "unstable"]):
+            which = "every arm" if len(unstable) == len(rows) else ", ".join(row.arm for row in unstable)
+            return f"Nothing can be compared, because {which} diverged: try a lower learning rate."
         return "No arm has been compared with the baseline" + (" yet." if provisional else ".")
     start = "So far, " if provisional else ""
     if better := [row for row in compared if row.verdict == "better"]:

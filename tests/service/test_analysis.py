@@ -42,6 +42,12 @@ def test_one_diverged_run_makes_an_arm_unstable_and_last():
     assert (rows["gated@late"].runs, rows["gated@late"].diverged, places.rows[0].verdict) == (4, 1, "unstable")
 
 
+@pytest.mark.parametrize(("survivor", "named"), [(None, "every arm"), ("gated@late", "baseline, gated@early")])
+def test_the_conclusion_says_when_divergence_leaves_nothing_to_compare(survivor, named):
+    board, *_ = analysed(lambda trial: 0.7 if trial.arm == survivor else None)
+    assert board.conclusion.startswith(f"Nothing can be compared, because {named} diverged")
+
+
 @pytest.mark.parametrize("most", [0, 1, 4, 7])
 def test_a_running_study_is_provisional_and_has_no_nan(most):
     board, *_ = analysed({"gated@late": 0.8}, most)

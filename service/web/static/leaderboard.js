@@ -5,7 +5,7 @@ const SIGNS = { better: "▲ ", worse: "▼ ", unstable: "⚠ " };
 const verdictTag = (verdict) => h(`span.tag.${verdict}`, {}, (SIGNS[verdict] ?? "") + verdict);
 
 function answerCard(board, placement) {
-  if (!board.rows.some((row) => row.runs)) return null;
+  if (!board.rows.some((row) => row.runs || row.diverged)) return null;
   const winner = !board.provisional && board.rows.find((row) => row.verdict === "better" && row.adapt);
   const settled = placement.rows.filter((row) => ["better", "worse"].includes(row.verdict));
   const open = placement.rows.filter((row) => row.verdict === "inconclusive" && row.delta != null);

@@ -47,7 +47,7 @@ function studyHeader(study, cluster, act) {
   ];
 }
 
-function aboutCard(study) {
+function aboutCard(study, hasModel) {
   const { data, hardware, numerics, versions } = study.execution;
   return [
     heading("About this study"),
@@ -57,7 +57,7 @@ function aboutCard(study) {
       Hardware: hardware && `${hardware.name}, ${numerics.precision}`, Versions: versions && settings(versions),
     }),
     h("details", {}, h("summary", {}, "Spec"), code(yaml(study.spec))),
-    !REPORT && h("p.row", {}, "Download:", Object.entries(EXPORTS).map(([format, text]) => h("a", { href: `api/v1/studies/${study.id}/export?format=${format}` }, text))),
+    !REPORT && h("p.row", {}, "Download:", Object.entries(EXPORTS).filter(([format]) => format !== "model" || hasModel).map(([format, text]) => h("a", { href: `api/v1/studies/${study.id}/export?format=${format}` }, text))),
   ];
 }
 
@@ -122,7 +122,7 @@ function studyView(id) {
       version = study.version;
     }
     await showTrials();
-    about.show({ ...study, progress: null });
+    about.show({ ...study, progress: null }, Boolean(results.leaderboard.rows[0].trial));
     if (!REPORT && !cluster?.ready) header.show(study, (cluster = await api("cluster")));
     return !REPORT;
   }
