@@ -1,4 +1,4 @@
-# Early against late on 16,000 CIFAR-10 images, with frozen and scaled controls. Under half an hour on two cores.
+# Early against late on 16,000 CIFAR-10 images, with frozen and scaled controls. About half an hour on two cores.
 name: cifar10_placement
 dataset: {name: cifar10, train_size: 16000}
 model: {name: vgg, blocks: [2, 2, 2], width: 16}
