@@ -1,8 +1,9 @@
 """Builds a study's network from plain data: a model, and the activations to put in it."""
 
+import contextlib
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -18,13 +19,27 @@ from actune.placement import select
 MOST_PARAMETERS = 700_000_000
 
 
+class _NoDraws(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.normal_:
+            return args[0]
+        return kwargs["tensor"] if func is nn.init.normal_ else func(*args, **kwargs or {})
+
+
+@contextlib.contextmanager
+def weightless() -> Iterator[None]:
+    """Modules built in here have shapes but no values. Drawing their normal weights would import torch's compiler."""
+    with torch.device("meta"), _NoDraws():
+        yield
+
+
 def _example(shape: tuple[int, ...]) -> torch.Tensor:
     return torch.zeros(1, *shape)
 
 
 @functools.lru_cache(maxsize=256)
 def _survey(model: str, shape: tuple[int, ...], classes: int) -> Survey:
-    with torch.device("meta"):
+    with weightless():
         count = sum(p.numel() for p in MODELS.build(json.loads(model), shape, classes).parameters())
     if count > MOST_PARAMETERS:
         raise SettingError(f"the model would have {count:,} parameters, but the limit is {MOST_PARAMETERS:,}")

@@ -5,13 +5,11 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import torch
-
 from actune.activations import ACTIVATIONS
 from actune.adaptation.site import Site
 from actune.errors import ActuneError, InvalidStudy, SettingError
 from actune.models import MODELS, default_model
-from actune.network import MOST_PARAMETERS, survey_model
+from actune.network import MOST_PARAMETERS, survey_model, weightless
 from actune.options import Option, Table, at, show, unknown
 from actune.placement import PLACEMENTS, select
 from search_spaces import ranges
@@ -67,7 +65,7 @@ def _choice(table: Table[Any], given: Mapping[str, Any]) -> tuple[str, dict[str,
 def _activation(given: Mapping[str, Any], sites: list[Site]) -> Candidate:
     label, choice = _choice(ACTIVATIONS, given)
     for corner in ranges.corners(choice):
-        with torch.device("meta"):
+        with weightless():
             # Only a shape for every node can be large.
             built = [
                 ACTIVATIONS.build(corner, s) for s in (sites if corner.get("granularity") == "node" else sites[:1])

@@ -42,11 +42,13 @@ def inspect(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
     On a GPU, and given the `heaviest` trials, it lastly yields how many fit `per_gpu`.
     """
     from workers import plugins
+    from workers.datasets import DATASETS
     from workers.datasets.cache import Request
 
     phases = ["preparing the data"]
     try:
-        plugins.load(order["plugins"])
+        if order["dataset"]["name"] not in DATASETS or order["heaviest"]:
+            plugins.load(order["plugins"])
         with ThreadPoolExecutor(1) as pool:
             request, start = Request(order["dataset"], order["confined"]), time.time()
             preparing = pool.submit(request.prepare, phases.append)

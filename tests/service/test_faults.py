@@ -7,12 +7,16 @@ import time
 
 import httpx
 import pytest
+import torch
 from processes import FAULTS, Server, alive, eventually, kill
+from runs import finish, start
 from studies import slow
 
 from actune.errors import TooMany
+from workers.batches import Data
+from workers.datasets.cache import Request
 
-NUMBERS = ["arm", "stage", "seed", "params", "state", "val_accuracy", "test_accuracy", "test_loss"]
+NUMBERS = ["seed", "state", "val_accuracy", "test_accuracy", "test_loss"]
 
 
 def finished(study):
@@ -24,8 +28,14 @@ def done(study):
     return {trial["id"]: trial for trial in trials if trial["state"] in ("completed", "pruned")}
 
 
-def undisturbed(server, spec):
-    return server.client.submit({**spec, "baseline": "relu"}).wait(progress=False).trials()[NUMBERS]
+def undisturbed(spec):
+    """The numbers of each trial, trained straight through in this process."""
+    data, rows = Data(Request({"name": "digits"}, confined=True).prepare(), torch.device("cpu")), []
+    for seed in range(1, spec["seeds"] + 1):
+        finish(run := start(data, spec["model"], seed=seed, **spec["training"]))
+        scores = run.curves["val_accuracy"][-1], run.result["test_accuracy"], run.result["test_loss"]
+        rows.append([seed, "completed", *scores])
+    return rows
 
 
 def kill_server(server, with_cluster):
@@ -56,7 +66,7 @@ def test_kill_9_of_each_process_and_of_all(tmp_path):
             fault()
         trials = study.wait(timeout=120, progress=False).trials()
         assert seen.items() <= done(study).items() and begun <= set(trials.id)
-        assert trials[NUMBERS].equals(undisturbed(server, spec))
+        assert trials[NUMBERS].values.tolist() == undisturbed(spec)
 
 
 def test_a_long_trial_resumes_from_its_checkpoint_after_a_pause(server):
@@ -71,7 +81,7 @@ def test_a_long_trial_resumes_from_its_checkpoint_after_a_pause(server):
     assert (
         f"trial {trials.id[0]} resumes in epoch" in log.text and f"study {study.id}, trial {trials.id[0]}" in log.text
     )
-    assert trials[NUMBERS].equals(undisturbed(server, spec))
+    assert trials[NUMBERS].values.tolist() == undisturbed(spec)
     assert not list(folder.glob("*.checkpoint"))
 
 

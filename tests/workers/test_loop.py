@@ -161,6 +161,17 @@ def test_dushkoffs_placements():
     assert [arm.sites for arm in arms[1:3]] == [[1, 2, 3, 4, 5, 6], [7, 8, 9, 10, 11, 12, 13]]
 
 
+def test_building_a_network_does_not_import_the_compiler():
+    script = """
+import sys
+from actune import network
+for model in ("mlp", "vgg", "resnet20"):
+    network.build({"model": model, "changes": [{"activation": "gated", "placement": "all"}]}, (1, 8, 8), 10)
+    assert "torch._dynamo" not in sys.modules, model
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_the_loop_needs_no_service_library():
     blocked = [
         "ray",
