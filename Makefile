@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint pins
+.PHONY: install demo test test-recovery lint pins
 
 install: .venv/installed
 
@@ -15,7 +15,10 @@ demo: install
 	@$(BIN)/actune run demo
 
 test: install
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not recovery"
+
+test-recovery: install
+	$(BIN)/pytest --numprocesses=2 -m recovery
 
 lint: install
 	$(BIN)/ruff check .

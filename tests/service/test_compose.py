@@ -83,6 +83,7 @@ def test_the_file_is_valid_and_publishes_on_loopback_alone():
     subprocess.run(["docker", "compose", "--profile", "gpu", "config", "--quiet"], cwd=ROOT, check=True)
 
 
+@pytest.mark.recovery
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have only one loopback address")
 def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
     with contextlib.closing(Compose(postgres)) as compose:

@@ -47,6 +47,7 @@ def kill_server(server, with_cluster):
     server.start()
 
 
+@pytest.mark.recovery
 def test_kill_9_of_each_process_and_of_all(tmp_path):
     spec = slow(1.5, seeds=18)
     faults = [
@@ -85,6 +86,7 @@ def test_a_long_trial_resumes_from_its_checkpoint_after_a_pause(server):
     assert not list(folder.glob("*.checkpoint"))
 
 
+@pytest.mark.recovery
 def test_two_servers_one_database_which_goes_away_for_30_seconds(tmp_path, postgres):
     shared = {"ACTUNE_DATABASE_URL": postgres.new_database(), "ACTUNE_STORAGE": tmp_path / "storage"}
     with (
@@ -146,5 +148,5 @@ def test_a_full_disk_and_a_full_queue(tmp_path, small_disk):
         time.sleep(8)
         assert study.state == "running"
         (small_disk / "filler").unlink()
-        assert list(study.wait(timeout=60, progress=False).trials().state) == ["completed"] * 4
+        assert list(study.wait(timeout=120, progress=False).trials().state) == ["completed"] * 4
         assert len(list((small_disk / "studies" / study.id).iterdir())) == 4

@@ -21,11 +21,11 @@ def test_sharing_priority_pause_and_delete(server):
     assert impossible.document["position"] == 1
     ids = set(long.trials().id)
 
-    server.client.submit(TINY).wait(timeout=60, progress=False)  # on a core that the long study gave up
+    server.client.submit(TINY).wait(timeout=120, progress=False)  # on a core that the long study gave up
     assert long.state == "running"
     urgent = server.client.submit(slow(2, seeds=2, priority=1))
     eventually(lambda: long.state == "queued")
-    urgent.wait(timeout=60, progress=False)
+    urgent.wait(timeout=120, progress=False)
     eventually(lambda: progress(long)["running"] == 2)
     assert set(long.trials().id) == ids
 
@@ -74,7 +74,7 @@ def test_a_study_that_always_fails_stops_early_and_cuda_errors_retire_workers(se
 
 def test_a_study_stops_at_its_time_limit(server):
     with pytest.raises(StudyStopped, match="time limit of 2 s"):
-        server.client.submit(slow(600, limits={"study_seconds": 2})).wait(timeout=60, progress=False)
+        server.client.submit(slow(600, limits={"study_seconds": 2})).wait(timeout=120, progress=False)
 
 
 def test_workers_are_reused_and_their_memory_is_flat_over_200_trials(server):

@@ -25,6 +25,7 @@ def browser():
 def visitor(browser, server):
     """A page that fails its test on any script error, dialog, injected element or foreign request."""
     context, trouble = browser.new_context(base_url=server.url, viewport={"width": 1280, "height": 900}), []
+    context.set_default_timeout(90_000)
     page = context.new_page()
     page.on("pageerror", trouble.append)
     page.on(

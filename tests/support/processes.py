@@ -40,7 +40,7 @@ def eventually(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"not true within {seconds} s"
-        time.sleep(0.1)
+        time.sleep(0.2)
     return result
 
 
