@@ -106,6 +106,10 @@ class Conductor(FIFOScheduler):
             self._controller._class_cache = SimpleNamespace(get=functools.cache(ray.remote))
         self.flights[trial.trial_id].in_tune = trial
 
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune then starts trials in order. Choosing the oldest would hand it a free worker and kill its own, which
+        is still starting: with short trials, a second worker would never get going."""
+
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         if (flight := self.flights.get(trial.trial_id)) is None:
             return self.CONTINUE  # its worker is being retired

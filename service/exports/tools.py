@@ -23,6 +23,8 @@ def optuna_database(_: Studies, report: Report) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "study.db")
         storage = optuna.storages.RDBStorage(f"sqlite:///{file}")
+        with storage.engine.connect() as connection:  # Optuna commits each trial, and this file is only scratch
+            connection.exec_driver_sql("PRAGMA synchronous = OFF")
         for arm in plan.design.arms:
             study = new_study(plan.design, arm, storage=storage, study_name=arm.name)
             for name, value in report.provenance.items():

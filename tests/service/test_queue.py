@@ -1,5 +1,5 @@
 import pytest
-from processes import eventually
+from processes import alive, eventually, kill
 from studies import TINY, slow
 
 from actune.errors import Conflict, NotFound, StudyStopped
@@ -75,6 +75,16 @@ def test_a_study_that_always_fails_stops_early_and_cuda_errors_retire_workers(se
 def test_a_study_stops_at_its_time_limit(server):
     with pytest.raises(StudyStopped, match="time limit of 2 s"):
         server.client.submit(slow(600, limits={"study_seconds": 2})).wait(timeout=120, progress=False)
+
+
+def test_a_new_worker_is_left_to_start_beside_short_trials(server):
+    study = server.client.submit({**TINY, "seeds": 1000, "training": {"epochs": 1}})
+    eventually(lambda: progress(study)["finished"] and len(workers(server)) == 2)
+    kill((first := workers(server))[:1])
+    (new,) = eventually(lambda: set(workers(server)) - set(first))
+    eventually(lambda: new.cmdline()[0].startswith("ray::Trial.train"))
+    assert len(alive([new, first[1]])) == 2
+    study.delete()
 
 
 def test_workers_are_reused_and_their_memory_is_flat_over_200_trials(server):
