@@ -62,7 +62,14 @@ def test_the_installed_wheel_runs_the_plugin_example_beside_a_server(server, tmp
 def test_ctrl_c_cancels_the_study_and_leaves_no_process(server, tmp_path):
     (tmp_path / "slow.yaml").write_text(yaml.safe_dump(slow(600, name="interrupted")))
     command = [ACTUNE, "run", tmp_path / "slow.yaml", "--plugin", FAULTS]
-    run = subprocess.Popen(command, env=server.environment, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    run = subprocess.Popen(
+        command,
+        env=server.environment,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+    )
     try:
         eventually(lambda: descendants(run.pid, "ray::Trial"))
         family = descendants(run.pid)
