@@ -94,7 +94,7 @@ def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
         command = [word.replace("127.0.0.2", "127.0.0.1") for word in compose.command("api")]
         with Server(tmp_path, command=[*command, "--plugin", FAULTS], **compose.environment("api")) as server:
             assert "token=" not in server.log.read_text()
-            devices = {"name": "faulty", "how": "devices", "seconds": 5}
+            devices = {"name": "faulty", "how": "devices", "seconds": 25}  # until all four workers are up
             packed = {
                 **TINY,
                 "activations": [],
