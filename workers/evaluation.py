@@ -2,12 +2,12 @@
 
 import base64
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from workers.batches import Data
 from workers.losses import LOSSES
@@ -16,9 +16,10 @@ _LATENCY_BATCH = 32
 _REGION_POINTS = 60
 
 
-def evaluate(model: nn.Module, data: Data, split: str, loss: str) -> Generator[None, None, dict[str, Any]]:
+def evaluate(
+    model: Callable[[Tensor], Tensor], data: Data, split: str, loss: str
+) -> Generator[None, None, dict[str, Any]]:
     """Yields after each batch, and returns the scores."""
-    model.eval()
     losses, correct, top5 = [], [], []
     for x, labels in data.in_order(split):
         with torch.no_grad():

@@ -1,16 +1,18 @@
 """The training loop of one trial."""
 
 import contextlib
+import functools
 import json
 import math
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from actune import kernels, learning, network
@@ -30,28 +32,37 @@ class Diverged(Exception):
     pass
 
 
+@functools.lru_cache(maxsize=1)  # it searches the loaded libraries
+def _limit_blas(threads: int) -> None:
+    threadpool_limits(threads, "blas")
+
+
 def _seed(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1)[0])
 
 
-def _gradients(task: Task, model: torch.nn.Module, data: Data) -> graphs.Gradients:
+def _forward(task: Task, model: torch.nn.Module, data: Data) -> Callable[[Tensor], Tensor]:
+    # A plug-in's model may do what fused kernels cannot, such as take derivatives in its forward pass.
+    ours = MODELS[MODELS.complete(task.network["model"])["name"]].family != "plugin"
+    if data.device.type == "cpu" and task.numerics.kernels == "fused" and ours and find_spec("llvmlite"):
+        from workers.fusion import fused
+
+        return fused(model, task.numerics.winograd)
+    return model
+
+
+def _gradients(task: Task, model: torch.nn.Module, forward: Callable[[Tensor], Tensor], data: Data) -> graphs.Gradients:
     """The forward and backward pass, in the fastest form for the device."""
     device, bf16 = data.device.type, task.numerics.precision == "bf16"
     has_gate_cost = isinstance(learning.gate_cost(model), Tensor)
 
     def gradients(x: Tensor, labels: Tensor) -> Tensor:
         with torch.autocast(device, torch.bfloat16, cache_enabled=False) if bf16 else contextlib.nullcontext():
-            logits = model(x)
+            logits = forward(x)
         loss = LOSSES[task.training.loss](logits.float(), labels)
         (loss + learning.gate_cost(model) if has_gate_cost else loss).backward()
         return loss.detach()
 
-    # A plug-in's model may do what fused kernels cannot, such as take derivatives in its forward pass.
-    ours = MODELS[MODELS.complete(task.network["model"])["name"]].family != "plugin"
-    if device == "cpu" and task.numerics.kernels == "fused" and ours and find_spec("llvmlite"):
-        from workers.fusion import fuse
-
-        fuse(model)
     if device == "cuda" and graphs.suits(
         task.network, model, task.training.batch_size * math.prod(data.prepared.shape)
     ):
@@ -66,6 +77,7 @@ class Run:
         self.task, self.data = task, data
         # A reused worker keeps the last trial's globals.
         torch.set_num_threads(task.numerics.threads)
+        _limit_blas(task.numerics.threads)
         kernels.use(task.numerics.kernels)  # type: ignore[arg-type]
         torch.backends.cudnn.benchmark = False
         shape, classes = tuple(data.prepared.shape), len(data.prepared.classes)
@@ -79,7 +91,8 @@ class Run:
         self.optimizer = Optimizer(self.model, task.training)
         self.shapes = Shapes(self.model, data, network.activations_by_site(task.network, self.site_count))
         self.shapes.note(0, task.training.epochs)
-        self.gradients = _gradients(task, self.model, data)
+        self.forward = _forward(task, self.model, data)
+        self.gradients = _gradients(task, self.model, self.forward, data)
         self.step = 0  # within the epoch
         self.loss_sum = torch.zeros((), device=data.device)
         self.seconds = 0.0
@@ -108,6 +121,10 @@ class Run:
             self.step += 1
             yield
 
+    def _scores(self, split: str) -> Generator[None, None, dict[str, Any]]:
+        self.model.eval()
+        return evaluation.evaluate(self.forward, self.data, split, self.task.training.loss)
+
     def _check(self, what: str, loss: float) -> None:
         if not loss < _DIVERGED_LOSS:
             size = f"{loss:.3g}" if math.isfinite(loss) else "not a finite number"
@@ -119,7 +136,7 @@ class Run:
             yield from self._train_epoch()
             train_loss = float(self.loss_sum) / self.step
             self._check("training", train_loss)
-            scores = yield from evaluation.evaluate(self.model, self.data, "val", self.task.training.loss)
+            scores = yield from self._scores("val")
             # Early on, batch norm's running statistics can lag far behind a run that is going well.
             if self.epoch + 1 == epochs or not math.isfinite(scores["loss"]):
                 self._check("validation", scores["loss"])
@@ -139,7 +156,7 @@ class Run:
             started = time.perf_counter()
         result: dict[str, Any] = {}
         if self.task.test:
-            scores = yield from evaluation.evaluate(self.model, self.data, "test", self.task.training.loss)
+            scores = yield from self._scores("test")
             if not math.isfinite(scores["loss"]):
                 raise Diverged("the test loss was not a finite number")
             result = {f"test_{name}": value for name, value in scores.items()}

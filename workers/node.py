@@ -33,7 +33,8 @@ def hardware(gpu: bool) -> dict[str, Any]:
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     names = [line.partition(": ")[2] for line in text.splitlines() if line.startswith("model name")]
-    return {"device": "cpu", "name": (names or [platform.machine()])[0], "bf16": "avx512_bf16" in text}
+    features = {"bf16": "avx512_bf16" in text, "avx2": "avx2" in text, "amx": "amx_bf16" in text}
+    return {"device": "cpu", "name": (names or [platform.machine()])[0], **features}
 
 
 def inspect(order: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -4,9 +4,10 @@ import functools
 from collections import Counter
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from actune.errors import SettingError
@@ -16,6 +17,7 @@ from actune.options import unknown
 
 Path = Literal["auto", "fused", "plain"]
 Bounds = tuple[float, float] | None
+_Values = TypeVar("_Values", Tensor, NDArray[Any])
 PATHS = ("auto", "fused", "plain")
 
 # Compiling for a GPU takes seconds, so `auto` waits until unfused calls have cost about as much.
@@ -68,12 +70,13 @@ def traced() -> bool:
     )
 
 
-def not_outward(grad: Tensor, raw: Tensor, held: Tensor) -> Tensor:
+def not_outward(grad: _Values, raw: _Values, held: _Values) -> _Values:
     """Drop only the gradients that would push a value further outside its bounds.
 
     A plain clamp would strand an order for good once an optimizer step had carried it over a bound.
     """
-    return grad.masked_fill((held - raw) * grad > 0, 0)
+    kept: _Values = grad * ((held - raw) * grad <= 0)
+    return kept
 
 
 class _Bounded(torch.autograd.Function):

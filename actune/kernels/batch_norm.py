@@ -1,4 +1,4 @@
-"""Batch norm in training, an optional shortcut and an activation, as two passes each way on a CPU.
+"""Batch norm, an optional shortcut and an activation, as two passes each way on a CPU.
 
 Apart they take up to five each way, and keep two more tensors for the backward pass.
 """
@@ -17,11 +17,13 @@ Norm = nn.BatchNorm1d | nn.BatchNorm2d
 
 
 def _statistics(x: Tensor, norm: Norm) -> tuple[Tensor, Tensor]:
-    """Each channel's mean and variance, which also move the running ones."""
+    """Each channel's mean and variance. In training they are the batch's, and move the running ones."""
+    assert norm.running_mean is not None and norm.running_var is not None and norm.num_batches_tracked is not None
+    if not norm.training:
+        return norm.running_mean, norm.running_var
     count, centre = x.numel() // x.shape[1], x.as_strided([x.shape[1]], [x.stride(1)]).float()
     sums = cpu.by_channel(Moments(), [x], x, centre[None])
     assert sums is not None and norm.momentum is not None
-    assert norm.running_mean is not None and norm.running_var is not None and norm.num_batches_tracked is not None
     offset, square = sums / count
     mean, variance = centre + offset, (square - offset * offset).clamp_min_(0)
     norm.running_mean.lerp_(mean, norm.momentum)
@@ -39,7 +41,7 @@ class _Normalised(torch.autograd.Function):
         out = torch.empty_like(x)
         x = dense(x, out)
         mean, variance = _statistics(x, norm)
-        inverse = variance.add_(norm.eps).rsqrt_()
+        inverse = (variance + norm.eps).rsqrt_()
         held = (raw.clamp(*bounds) if bounds else raw).expand(-1, len(mean))
         parameters = torch.cat([torch.stack([mean, weight * inverse, bias]), held])
         extra = [] if shortcut is None else [shortcut]
@@ -69,5 +71,6 @@ class _Normalised(torch.autograd.Function):
 def normalised(x: Tensor, shortcut: Tensor | None, norm: Norm, formula: Formula, bounds: Bounds, raw: Tensor) -> Tensor:
     """formula(norm(x) + shortcut), for float32 or bfloat16. `raw` is per layer or per channel."""
     raw = raw.view(formula.arity, -1 if formula.arity else 1)
-    result: Tensor = _Normalised.apply(x, shortcut, norm.weight, norm.bias, raw, (norm, formula, bounds))
+    with torch.set_grad_enabled(norm.training):  # the backward pass is that of a batch's own statistics
+        result: Tensor = _Normalised.apply(x, shortcut, norm.weight, norm.bias, raw, (norm, formula, bounds))
     return result

@@ -10,14 +10,13 @@ from torch import Tensor
 
 from actune.kernels import loops, machine_code
 from actune.kernels.formulas import Formula
-from actune.kernels.function import Arguments
+from actune.kernels.function import Packed, pack
 from actune.kernels.geometry import Geometry, dense, geometry
 from actune.kernels.machine_code import WIDTH
 from actune.kernels.passes import Activate, Pass
 
 CHUNK = 32768  # elements: enough to hide the cost of handing a chunk out, few enough to sum in float32
 _SHORTEST_RUN = WIDTH * 3 // 4
-Packed = ctypes.c_int64 * len(Arguments._fields)
 
 # Torch's own OpenMP team. A second pool would fight it for cores while it spins between operators.
 _parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
@@ -37,7 +36,7 @@ class _Plan(NamedTuple):
     prepare: machine_code.Function
     sweep: machine_code.Function
     layout: Geometry
-    counts: tuple[int, int, int, int, int]  # the tail of Arguments
+    counts: tuple[int, int, int, int, int]  # the tail of loops.Arguments
     table_size: int
     sums_shape: tuple[int, int, int, int]
 
@@ -76,22 +75,27 @@ def _plan(
     return _Plan(kernel.prepare, sweep, layout, counts, (slots + WIDTH) * kernel.coefficients, sums_shape)
 
 
-def launch(sweep: machine_code.Function, arguments: "ctypes.Array[ctypes.c_int64]", chunks: int) -> None:
+def launch(sweep: machine_code.Function, arguments: Packed, chunks: int) -> None:
+    arguments[0] = 0
     if chunks > 1 and (threads := torch.get_num_threads()) > 1 and _parallel is not None:
         _parallel(sweep, arguments, threads, 0)
     else:
         sweep(arguments)
 
 
-def _sweep(plan: _Plan, inputs: Sequence[Tensor], out: Tensor, spread: Tensor) -> Tensor:
-    """Returns the partial sums."""
-    table = spread.new_empty(plan.table_size)
-    sums = spread.new_zeros(plan.sums_shape) if plan.sums_shape[1] else table
-    tensors = (*inputs, *[out] * (4 - len(inputs)), spread, table, sums)
-    arguments = Packed(*[tensor.data_ptr() for tensor in tensors], *plan.counts)
-    plan.prepare(arguments)
-    launch(plan.sweep, arguments, plan.sums_shape[0])
-    return sums
+class Sweep:
+    """A pass over these very tensors. Each call runs it, and adds to `sums`: (chunks, sums, repeats, units)."""
+
+    def __init__(self, plan: _Plan, inputs: Sequence[Tensor], out: Tensor, spread: Tensor) -> None:
+        self.plan, table = plan, spread.new_empty(plan.table_size)
+        self.sums = spread.new_zeros(plan.sums_shape) if plan.sums_shape[1] else table
+        self.tensors = (*inputs, *[out] * (4 - len(inputs)), spread, table, self.sums)
+        self.arguments = pack((*self.tensors, *plan.counts))
+
+    def __call__(self) -> Tensor:
+        self.plan.prepare(self.arguments)
+        launch(self.plan.sweep, self.arguments, self.plan.sums_shape[0])
+        return self.sums
 
 
 _activate = functools.cache(Activate)
@@ -106,7 +110,7 @@ def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) ->
     work = _activate(formula, grad is not None)
     plan = _plan(work, x.dtype == torch.bfloat16, x.shape, out.stride(), parameters.shape[arity != 1 :])
     inputs = (dense(x, out),) if grad is None else (dense(x, out), dense(grad, out))
-    sums = _sweep(plan, inputs, out, plan.layout.spread(parameters, arity) if arity else parameters)
+    sums = Sweep(plan, inputs, out, plan.layout.spread(parameters, arity) if arity else parameters)()
     if grad is None or not arity:
         return out, None
     if arity > 1 and plan.sums_shape[2] > 1:
@@ -114,17 +118,26 @@ def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) ->
     return out, plan.layout.gather(sums, parameters, arity)
 
 
-def by_channel(work: Pass, inputs: Sequence[Tensor], out: Tensor, parameters: Tensor) -> Tensor | None:
-    """Run `work` with `parameters` of shape (count, channels), and return its sums in that form.
+def _channels(x: Tensor) -> torch.Size:
+    return torch.Size([x.shape[1], *[1] * (x.dim() - 2)])
 
-    `out` is dense, and may be one of the inputs.
+
+def bound(work: Pass, inputs: Sequence[Tensor], out: Tensor, parameters: Tensor) -> Sweep:
+    """`work` with `parameters` of shape (count, channels). `out` is dense, and may be one of the inputs.
+
+    Given contiguous matrices it copies nothing, so it sees whatever they hold when it is called.
     """
-    channels = torch.Size([out.shape[1], *[1] * (out.dim() - 2)])
+    channels, count = _channels(out), len(parameters)
     plan = _plan(work, out.dtype == torch.bfloat16, out.shape, out.stride(), channels)
-    count, sums_count = len(parameters), plan.sums_shape[1]
     spread = plan.layout.spread(parameters.view(*[count] * (count > 1), *channels), count)
-    sums = _sweep(plan, [dense(tensor, out) for tensor in inputs], out, spread)
-    if not sums_count:
+    return Sweep(plan, [dense(tensor, out) for tensor in inputs], out, spread)
+
+
+def by_channel(work: Pass, inputs: Sequence[Tensor], out: Tensor, parameters: Tensor) -> Tensor | None:
+    """Run `work` once, and return its sums in the form of `parameters`."""
+    sweep = bound(work, inputs, out, parameters)
+    sums, count = sweep(), sweep.plan.sums_shape[1]
+    if not count:
         return None
-    like = parameters.new_empty(sums_count, *channels)
-    return plan.layout.gather(sums.sum((0, 2)), like, sums_count).view(sums_count, -1)
+    like = parameters.new_empty(count, *_channels(out))
+    return sweep.plan.layout.gather(sums.sum((0, 2)), like, count).view(count, -1)

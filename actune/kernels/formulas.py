@@ -194,6 +194,16 @@ class Fixed(Formula):
 
 
 @dataclass(frozen=True)
+class Identity(Formula):
+    @property
+    def arity(self) -> int:
+        return 0
+
+    def evaluate(self, m: Any, x: Any, c: Sequence[Any]) -> Evaluation:
+        return x, lambda: [1.0]
+
+
+@dataclass(frozen=True)
 class LeakyReLU(Formula):
     """x for x > 0, else a x."""
 

@@ -1,32 +1,27 @@
-"""A CPU kernel's function as it is being written in LLVM, and the arguments that it takes."""
+"""A CPU kernel's function as it is being written in LLVM, and the arguments that it takes.
+
+Each kernel names its arguments in a NamedTuple of counts (`int`) and tensors. `pack` lays one out in memory.
+"""
 
 import contextlib
+import ctypes
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
 from llvmlite import ir
+from torch import Tensor
 
 from actune.kernels.lanes import Lanes, intrinsic
 
 I16, I32, I64, F32, POINTER = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
 
+Packed: TypeAlias = "ctypes.Array[ctypes.c_int64]"
 
-class Arguments(NamedTuple):
-    """Addresses and counts, 64 bits each. Memory is swept in segments of `length` elements."""
 
-    first: int  # the inputs
-    second: int
-    third: int
-    out: int
-    parameters: int  # float32 (parameters, units)
-    table: int  # float32 scratch, in blocks of (coefficients, width)
-    sums: int  # float32 zeros (chunks, sums, slots)
-    size: int
-    units: int
-    slots: int  # units, repeated so that they fill whole vectors
-    length: int
-    chunk: int  # segments in a chunk
-    taken: int = 0  # chunks handed out so far
+def pack(arguments: tuple[Tensor | int | None, ...]) -> Packed:
+    """64 bits each, after a count of the chunks handed out so far. The caller keeps the tensors alive."""
+    values = [value.data_ptr() if isinstance(value, Tensor) else value or 0 for value in arguments]
+    return (ctypes.c_int64 * (1 + len(values)))(0, *values)
 
 
 def integer(value: int) -> ir.Constant:
@@ -36,17 +31,25 @@ def integer(value: int) -> ir.Constant:
 class Function:
     """A function being written, with counted loops and vector memory access."""
 
-    def __init__(self, module: ir.Module, name: str, width: int) -> None:
+    def __init__(self, module: ir.Module, name: str, width: int, arguments: Any) -> None:
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER]), name)
         self.builder = b = ir.IRBuilder(function.append_basic_block())
         self.width = width
-        fields = [self.offset(function.args[0], integer(i), I64) for i in range(len(Arguments._fields))]
-        self.counter = fields[-1]
-        values = [b.load(field, typ=I64) for field in fields[:-1]]
-        self.args: Arguments = Arguments(*(b.inttoptr(v, POINTER) for v in values[:7]), *values[7:])
+        self.counter = function.args[0]
+        self.args = arguments._make(
+            b.load(self.offset(self.counter, integer(place), I64), typ=I64 if kind is int else POINTER)
+            for place, kind in enumerate(arguments.__annotations__.values(), 1)
+        )
 
     def offset(self, base: ir.Value, index: ir.Value, element: ir.Type = F32) -> ir.Value:
         return self.builder.gep(base, [index], source_etype=element)
+
+    def variable(self, vectors: int = 1) -> ir.Value:
+        """The address of room for some vectors, which LLVM keeps in registers if it can."""
+        with self.builder.goto_entry_block():
+            address = self.builder.alloca(ir.VectorType(F32, self.width * vectors))
+        address.type = POINTER
+        return address
 
     def least(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)
@@ -87,8 +90,10 @@ class Function:
         zeros = ir.Constant(ir.VectorType(I32, self.width), None)
         return Lanes(self.builder, self.builder.shuffle_vector(first, blank, zeros))
 
-    def lane_numbers(self) -> Lanes:
-        return Lanes(self.builder, ir.Constant(ir.VectorType(I32, self.width), list(range(self.width))))
+    def first_lanes(self, count: ir.Value) -> ir.Value:
+        """A mask."""
+        numbers = ir.Constant(ir.VectorType(I32, self.width), list(range(self.width)))
+        return self.builder.icmp_signed("<", numbers, self.splat(self.builder.trunc(count, I32)).value)
 
     def vectors(self, count: ir.Value, body: Callable[[ir.Value, ir.Value | None], None]) -> None:
         """Run `body(index, mask)` over `count` elements. Only the last vector has a mask."""
@@ -97,8 +102,11 @@ class Function:
         with self.loop(integer(0), whole, integer(self.width)) as index:
             body(index, None)
         with b.if_then(b.icmp_signed("<", whole, count)):
-            left = self.splat(b.trunc(b.sub(count, whole), I32))
-            body(whole, b.icmp_signed("<", self.lane_numbers().value, left.value))
+            body(whole, self.first_lanes(b.sub(count, whole)))
+
+    def prefetch(self, address: ir.Value) -> None:
+        """Into the second-level cache. Any address will do."""
+        intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
 
     def load(self, base: ir.Value, index: ir.Value, mask: ir.Value | None, element: ir.Type = F32) -> Lanes:
         b, kind, address = self.builder, ir.VectorType(element, self.width), self.offset(base, index, element)

@@ -9,11 +9,29 @@ taking the next chunk. Each chunk has its own gradient sums, so the thread count
 from typing import NamedTuple
 
 from llvmlite import ir
+from torch import Tensor
 
 from actune.kernels import lanes
-from actune.kernels.function import F32, I16, POINTER, Function, integer
+from actune.kernels.function import F32, I16, Function, integer
 from actune.kernels.lanes import Lanes, intrinsic
 from actune.kernels.passes import Pass
+
+
+class Arguments(NamedTuple):
+    """Memory is swept in segments of `length` elements."""
+
+    first: Tensor  # the inputs
+    second: Tensor
+    third: Tensor
+    out: Tensor
+    parameters: Tensor  # float32 (parameters, units)
+    table: Tensor  # float32 scratch, in blocks of (coefficients, width)
+    sums: Tensor  # float32 zeros (chunks, sums, slots)
+    size: int
+    units: int
+    slots: int  # units, repeated so that they fill whole vectors
+    length: int
+    chunk: int  # segments in a chunk
 
 
 class Variant(NamedTuple):
@@ -25,8 +43,7 @@ class Variant(NamedTuple):
 def _write_prepare(f: Function, variant: Variant) -> int:
     """Returns the number of coefficients that a unit has."""
     b, args, count = f.builder, f.args, variant.work.counts.parameters
-    staged = b.alloca(ir.VectorType(F32, f.width * max(count, 1)))
-    staged.type = POINTER
+    staged = f.variable(max(count, 1))
     with f.loop(integer(0), args.slots, integer(f.width)) as slot:
         with f.loop(integer(0), integer(f.width), integer(1)) as lane:
             unit = b.urem(b.add(slot, lane), args.units)
@@ -52,10 +69,8 @@ def _write_segment(f: Function, variant: Variant, uniform: bool, count: int, seg
         lane = b.and_(unit, integer(f.width - 1))
         column = f.offset(args.table, b.add(b.mul(b.sub(unit, lane), integer(count)), lane))
         shared = [f.splat(b.load(f.offset(column, integer(i * f.width)), typ=F32)) for i in range(count)]
-        with b.goto_entry_block():
-            totals = [b.alloca(shared[0].value.type) for _ in rows]
+        totals = [f.variable() for _ in rows]
         for total in totals:
-            total.type = POINTER
             f.store(shared[0].like(0.0), total, integer(0), None)
 
     def body(index: ir.Value, mask: ir.Value | None) -> None:
@@ -99,7 +114,7 @@ def _write_sweep(f: Function, variant: Variant, uniform: bool, count: int) -> No
 def write(variant: Variant) -> tuple[str, int]:
     """The module's text, and the number of table entries that a slot needs."""
     module = ir.Module("actune")
-    count = _write_prepare(Function(module, "prepare", variant.width), variant)
+    count = _write_prepare(Function(module, "prepare", variant.width, Arguments), variant)
     for name in ("runs", "slots"):
-        _write_sweep(Function(module, name, variant.width), variant, name == "runs", count)
+        _write_sweep(Function(module, name, variant.width, Arguments), variant, name == "runs", count)
     return str(module), count

@@ -4,30 +4,39 @@ Torch keeps an 8-byte index for each output and clears the whole gradient. This 
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from llvmlite import ir
 from torch import Tensor
 
 from actune.kernels import cpu, machine_code
-from actune.kernels.function import F32, I16, Function, integer
+from actune.kernels.function import F32, I16, Function, integer, pack
 from actune.kernels.geometry import dense
 from actune.kernels.lanes import Lanes, where
 
 _WIDTH = 16  # a vector holds channels of one pixel, and early layers have few
 
 
+class _Arguments(NamedTuple):
+    x: Tensor
+    grad: Tensor | None
+    out: Tensor
+    channels: int
+    rows: int  # of all the pooled images
+    length: int  # elements in each of them
+    chunk: int  # rows in a chunk
+
+
 def _write(f: Function, element: ir.Type, backward: bool) -> None:
-    """`units` is the channels, `length` the elements of one output row, and `size` the output's rows."""
     b, args, two = f.builder, f.args, integer(2)
     below = b.mul(args.length, two)
 
     def window(row: ir.Value, column: ir.Value, channel: ir.Value, mask: ir.Value | None) -> None:
         pooled = b.add(b.add(b.mul(row, args.length), column), channel)
         corner = b.add(b.mul(b.add(b.mul(row, below), column), two), channel)
-        places = [b.add(corner, step) for step in (integer(0), args.units, below, b.add(below, args.units))]
-        best, *others = (f.load(args.first, place, mask, element) for place in places)
+        places = [b.add(corner, step) for step in (integer(0), args.channels, below, b.add(below, args.channels))]
+        best, *others = (f.load(args.x, place, mask, element) for place in places)
         wins = []
         for value in others:
             wins.append((value > best).emit("or_", Lanes(b, b.fcmp_unordered("uno", value.value, value.value))))
@@ -35,18 +44,18 @@ def _write(f: Function, element: ir.Type, backward: bool) -> None:
         if not backward:
             f.store(best, args.out, pooled, mask, element, exact=True)
             return
-        rest = f.load(args.second, pooled, mask, element)
+        rest = f.load(args.grad, pooled, mask, element)
         for won, place in zip(wins[::-1], places[:0:-1], strict=True):
             f.store(where(won, rest, 0.0), args.out, place, mask, element, exact=True)
             rest = where(won, 0.0, rest)
         f.store(rest, args.out, corner, mask, element, exact=True)
 
     with (
-        f.chunks(args.size) as (_, first, end),
+        f.chunks(args.rows) as (_, first, end),
         f.loop(first, end, integer(1)) as row,
-        f.loop(integer(0), args.length, args.units) as column,
+        f.loop(integer(0), args.length, args.channels) as column,
     ):
-        f.vectors(args.units, functools.partial(window, row, column))
+        f.vectors(args.channels, functools.partial(window, row, column))
     b.ret_void()
 
 
@@ -54,7 +63,7 @@ def _write(f: Function, element: ir.Type, backward: bool) -> None:
 def _kernels(bfloat16: bool) -> list[machine_code.Function]:
     module, names = ir.Module("actune"), ("forward", "backward")
     for backward, name in enumerate(names):
-        _write(Function(module, name, _WIDTH), I16 if bfloat16 else F32, bool(backward))
+        _write(Function(module, name, _WIDTH, _Arguments), I16 if bfloat16 else F32, bool(backward))
     return machine_code.load(str(module), *names)
 
 
@@ -66,11 +75,8 @@ def _pooled_like(x: Tensor) -> Tensor:
 def _run(x: Tensor, grad: Tensor | None, out: Tensor) -> Tensor:
     count, channels, height, width = x.shape
     rows, length = count * height // 2, channels * width // 2
-    chunk, addresses = (
-        -(-cpu.CHUNK // length),
-        (x.data_ptr(), 0 if grad is None else grad.data_ptr(), 0, out.data_ptr()),
-    )
-    arguments = cpu.Packed(*addresses, 0, 0, 0, rows, channels, 0, length, chunk)
+    chunk = -(-cpu.CHUNK // length)
+    arguments = pack(_Arguments(x, grad, out, channels, rows, length, chunk))
     cpu.launch(_kernels(x.dtype == torch.bfloat16)[grad is not None], arguments, -(-rows // chunk))
     return out
 

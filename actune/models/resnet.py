@@ -26,7 +26,7 @@ class Block(nn.Module):
 
     def shortcut(self, x: Tensor) -> Tensor:
         """He's option A, which has no parameters; padded so as to stay channels-last."""
-        return F.pad(x[:, :, ::2, ::2].permute(0, 2, 3, 1), (0, self.extra)).permute(0, 3, 1, 2) if self.extra else x
+        return F.pad(x.permute(0, 2, 3, 1)[:, ::2, ::2], (0, self.extra)).permute(0, 3, 1, 2) if self.extra else x
 
     def forward(self, x: Tensor) -> Tensor:
         result: Tensor = self.activation(self.body(x) + self.shortcut(x))

@@ -41,6 +41,8 @@ def _numerics(study: Study, found: dict[str, Any]) -> dict[str, Any]:
         "threads": max(1, int(study.resources["cpus"])),
         "precision": precision,
         "kernels": "plain" if hardware["device"] == "cuda" and brief else "fused",
+        # Matrix units do the direct sum in bfloat16 faster still.
+        "winograd": hardware["device"] == "cpu" and hardware["avx2"] and not (hardware["amx"] and precision == "bf16"),
     }
 
 

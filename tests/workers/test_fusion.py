@@ -2,10 +2,11 @@ import copy
 
 import pytest
 import torch
+from runs import finish, start
 from torch import nn
 
 from actune import network
-from actune.kernels import max_pool
+from actune.kernels import convolution, max_pool
 from workers import fusion
 
 VGG, RESNET = {"name": "vgg", "blocks": [2], "width": 5, "head": 7}, {"name": "resnet20", "width": 3}
@@ -14,6 +15,8 @@ CASES = [
     (VGG, {"name": "fractional_softplus", "order": 0.4, "granularity": "layer"}),
     (VGG, {"name": "fractional_tanh", "learn": False}),
     (RESNET, "silu"),
+    ({"name": "resnet20", "width": 14}, "softplus"),
+    ({"name": "mlp", "width": 1, "depth": 2}, "gated"),
     (RESNET, "fractional_softplus"),
     *(({"name": "mlp", "width": 400, "depth": 3}, name) for name in ("elu", "gated", "fractional_softplus")),
     ({"name": "mlp", "width": 10}, {"name": "fractional_tanh", "granularity": "layer", "learn": False}),
@@ -24,10 +27,13 @@ CASES = [
 @pytest.fixture(autouse=True)
 def whatever_the_size(monkeypatch):
     monkeypatch.setattr(fusion, "_FEWEST_VALUES", 0)
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
 
 
-def trained_once(model, x):
-    output = model(x)
+def trained_once(model, x, forward):
+    output = forward(x)
     output.square().sum().backward()
     return {"output": output, **model.state_dict(), **{f"by {n}": p.grad for n, p in model.named_parameters()}}
 
@@ -38,17 +44,20 @@ def test_a_fused_model_trains_as_its_modules_do(model, activation):
     shape = (2, 130) if model["name"] == "cnn1d" else (3, 12, 10)
     apart = network.build({"model": model, "changes": [{"activation": activation, "placement": "all"}]}, shape, 4)
     fused, x = copy.deepcopy(apart), torch.randn(9, *shape) + 3
-    fusion.fuse(fused if len(shape) == 2 else fused.to(memory_format=torch.channels_last))
-    found, true = trained_once(fused, x), trained_once(apart.double(), x.double())
+    forward = fusion.fused(fused if len(shape) == 2 else fused.to(memory_format=torch.channels_last), winograd=True)
+    found, true = trained_once(fused, x, forward), trained_once(apart, x.double(), apart.double())
     for name, value in true.items():
         assert (found[name] - value).abs().max() <= 2e-3 * max(1e-2, value.abs().max()), name
-    assert torch.equal(fused.eval()(x), type(fused).forward(fused, x))
+    before = copy.deepcopy(fused.eval().state_dict())
+    torch.testing.assert_close(forward(x), fused(x), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(fused.state_dict(), before, rtol=0, atol=0)
+    assert not any("forward" in vars(module) for module in fused.modules())
 
 
 def test_bfloat16_and_a_mean_far_from_zero():
     torch.manual_seed(0)
     apart = nn.Sequential(nn.BatchNorm2d(20), nn.Tanh())
-    fusion.fuse(fused := copy.deepcopy(apart))
+    fused = fusion.fused(copy.deepcopy(apart), winograd=False)
     for x in (torch.randn(8, 20, 9, 9).bfloat16(), torch.randn(8, 20, 9, 9) + 3000):
         output = fused(x)
         assert output.dtype == x.dtype and "Normalised" in output.grad_fn.name()
@@ -68,6 +77,85 @@ def test_a_pool_is_torchs_own_even_with_ties_and_nan(dtype, shape):
         assert torch.equal(*(torch.autograd.grad(y, x, grad, retain_graph=True)[0] for y in (found, true)))
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 5e-6), (torch.bfloat16, 4e-3)])
+@pytest.mark.parametrize(
+    ("shape", "outputs"), [((1, 1, 1, 1), 1), ((3, 5, 7, 10), 19), ((9, 32, 8, 8), 16), ((2, 50, 13, 33), 33)]
+)
+def test_a_convolution_and_its_gradients(shape, outputs, dtype, error, threads):
+    torch.manual_seed(0)
+    torch.set_num_threads(threads)
+    x, weight = torch.randn(shape).to(dtype), torch.randn(outputs, shape[1], 3, 3)
+    grad = torch.randn(shape[0], outputs, *shape[2:]).to(dtype)
+
+    def results(convolve, *inputs):
+        out = convolve(*(tensor.requires_grad_() for tensor in inputs))
+        return out, *torch.autograd.grad(out, inputs, grad.to(out.dtype))
+
+    true = results(lambda x, weight: nn.functional.conv2d(x, weight, padding=1), x.double(), weight.double())
+    found = results(convolution.convolved, x, weight)
+    assert [tensor.dtype for tensor in found] == [dtype, dtype, torch.float32]
+    for one, other, bound in zip(found, true, (error, error, 5e-6), strict=True):
+        assert (one - other).abs().max() <= bound * other.abs().max()
+    assert torch.equal(torch.autograd.grad(convolution.convolved(x.detach(), weight), weight, grad)[0], found[2])
+
+
+def test_one_images_nan_reaches_no_other():
+    x = torch.ones(3, 5, 6, 6).contiguous(memory_format=torch.channels_last)
+    x[1] = torch.nan
+    assert convolution.convolved(x, torch.ones(4, 5, 3, 3)).isnan().any((1, 2, 3)).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("changes", "winograd", "taken"),
+    [
+        ({}, True, True),
+        ({}, False, False),
+        *(
+            (change, True, False)
+            for change in (
+                {"bias": True},
+                {"stride": 2},
+                {"padding": 0},
+                {"dilation": 2},
+                {"groups": 2},
+                {"padding_mode": "reflect"},
+                {"out_channels": 3},
+            )
+        ),
+    ],
+)
+def test_which_convolutions_are_replaced(changes, winograd, taken):
+    usual = {"in_channels": 16, "out_channels": 16, "kernel_size": 3, "padding": 1, "bias": False}
+    layer, x = nn.Conv2d(**usual | changes), torch.randn(8, 16, 8, 8)
+    for bf16 in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            found, true = fusion.fused(layer, winograd)(x), layer(x)
+        assert ("Convolved" in found.grad_fn.name()) == taken
+        torch.testing.assert_close(found, true, rtol=0, atol=0.03 if bf16 else 1e-5)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("dropout", [0, 0.3])
+@pytest.mark.parametrize(
+    "activation",
+    [
+        "tanh",
+        {"name": "gated", "frozen_epochs": 1, "gate_cost": 0.5},
+        {"name": "gated", "granularity": "layer"},
+        {"name": "fractional_softplus", "bounds": [0, 0.01]},
+    ],
+    ids=str,
+)
+def test_reused_buffers_follow_plain_training_step_after_step(digits, activation, dropout, threads):
+    def trained(kernels):
+        model, numerics = {"name": "mlp", "width": 70, "dropout": dropout}, {"kernels": kernels, "threads": threads}
+        finish(run := start(digits, model, activation, numerics=numerics, epochs=2, lr=0.02))
+        return run.model.state_dict()
+
+    torch.testing.assert_close(trained("fused"), trained("plain"), rtol=0, atol=2e-3)
+
+
 def test_what_a_plugin_changed_is_left_alone():
     class ReLU(nn.ReLU):
         pass
@@ -75,5 +163,5 @@ def test_what_a_plugin_changed_is_left_alone():
     hooked = nn.ReLU()
     hooked.register_forward_hook(lambda *_: None)
     for activation in (ReLU(), hooked, nn.LeakyReLU(0.3)):
-        fusion.fuse(model := nn.Sequential(nn.BatchNorm1d(4), activation))
+        model = fusion.fused(nn.Sequential(nn.BatchNorm1d(4), activation), winograd=False)
         assert "Normalised" not in model(torch.randn(8, 4)).grad_fn.name()
