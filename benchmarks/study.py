@@ -1,6 +1,6 @@
 """A whole study three ways on the same cores, from command start to leaderboard.
 
-python benchmarks/study.py [vgg resnet20 mlp] [--images DATASET] [--ways tutorial careful cold warm]
+python benchmarks/study.py [vgg resnet20 mlp] [--images DATASET] [--ways tutorial careful cold warm] [--seeds N]
 
 All read one .npz file, written beforehand. Actune starts from an empty home, with no stored result or decoded
 data: `cold` has to compile its kernels, and `warm` finds them compiled.
@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from split_file import write_splits
 from timing import machine, print_header, print_row
@@ -45,6 +46,12 @@ WORKLOADS = {
 WAYS = ("tutorial", "careful", "cold", "warm")
 
 
+class Outcome(NamedTuple):
+    seconds: float
+    scores: dict  # each arm's test accuracies
+    training: float | None = None  # the share of all the cores' time that went to epochs
+
+
 def timed(command, folder, **environment):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("ACTUNE_")}
     start = time.perf_counter()
@@ -59,7 +66,7 @@ def by_script(style, study):
     with tempfile.TemporaryDirectory() as ray_folder:
         environment = {"PYTHONPATH": str(here), "RAY_TMPDIR": ray_folder, "RAY_AUTH_TOKEN": os.urandom(32).hex()}
         seconds, _ = timed([sys.executable, here / "hand_written.py", style, study], study.parent, **environment)
-    return seconds, json.loads(study.with_name(f"{style}.json").read_text())
+    return Outcome(seconds, json.loads(study.with_name(f"{style}.json").read_text()))
 
 
 def by_actune(cache, study):
@@ -68,10 +75,10 @@ def by_actune(cache, study):
         shutil.copytree(study.with_name("cold") / "kernels", home / "kernels")
     command = [Path(sys.executable).with_name("actune"), "run", study, "--json"]
     seconds, board = timed(command, study.parent, ACTUNE_HOME=str(home))
-    scores = {}
-    for trial in TrialStore(Database(f"sqlite:///{home}/actune.db")).of(json.loads(board)["study"]):
+    scores, trials = {}, TrialStore(Database(f"sqlite:///{home}/actune.db")).of(json.loads(board)["study"])
+    for trial in trials:
         scores.setdefault(trial.arm, []).append(trial.result["test_accuracy"])
-    return seconds, scores
+    return Outcome(seconds, scores, sum(trial.train_seconds for trial in trials) / (seconds * os.cpu_count()))
 
 
 def main():
@@ -79,21 +86,24 @@ def main():
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--images", type=parse_value, default={"name": "cifar10"}, help="a data set, as in a study")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
+    parser.add_argument("--seeds", type=int, help="in place of the workload's own")
     args = parser.parse_args()
     print(machine())
     for name in args.workloads:
         dataset, settings = WORKLOADS[name]
+        settings |= {"seeds": args.seeds} if args.seeds else {}
         with tempfile.TemporaryDirectory() as folder:
             study, data = Path(folder, "study.json"), Path(folder, "data.npz")
             write_splits(dataset if "name" in dataset else args.images | dataset, data)
             study.write_text(json.dumps(COMMON | settings | {"dataset": {"name": "npz", "path": str(data)}}))
             runs = {way: (by_script if way in WAYS[:2] else by_actune)(way, study) for way in args.ways}
         print_header(name, *runs)
-        print_row("seconds", *(f"{seconds:.1f}" for seconds, _ in runs.values()))
+        print_row("seconds", *(f"{run.seconds:.1f}" for run in runs.values()))
+        print_row("share spent training", *(f"{run.training:.3f}" if run.training else "" for run in runs.values()))
         for way in (way for way in WAYS[:2] if way in runs):
-            print_row(f"speed over {way}", *(f"{runs[way][0] / seconds:.2f}" for seconds, _ in runs.values()))
-        for arm in runs[args.ways[-1]][1]:
-            each = (scores[arm] for _, scores in runs.values())
+            print_row(f"speed over {way}", *(f"{runs[way].seconds / run.seconds:.2f}" for run in runs.values()))
+        for arm in runs[args.ways[-1]].scores:
+            each = (run.scores[arm] for run in runs.values())
             print_row(
                 f"{arm}, % (sd)", *(f"{statistics.mean(s) * 100:.1f} ({statistics.stdev(s) * 100:.1f})" for s in each)
             )

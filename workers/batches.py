@@ -1,5 +1,6 @@
 """Batches of normalised, augmented examples on the training device."""
 
+import itertools
 import math
 import mmap
 import os
@@ -14,6 +15,7 @@ from workers.datasets.cache import Prepared
 
 _RESIDENT_BYTES = 2**30  # on a CPU; a larger split is read batch by batch
 _RESIDENT_SHARE = 0.2  # of a GPU's free memory
+_VALUES_AT_ONCE = 2**18  # small batches are prepared several at a time
 
 
 class Split:
@@ -90,16 +92,20 @@ class Data:
         order = torch.randperm(len(split), generator=generator).to(split.index_device)
         labels = split.labels[order.to(self.device)]
         draws = torch.rand(len(split), 3, generator=generator).to(self.device) if augment != "none" else None
-        for step in range(skip, self.steps(batch_size)):
-            batch = slice(step * batch_size, (step + 1) * batch_size)
-            x = self._normalised(split, order[batch])
+        steps = self.steps(batch_size)
+        together = max(1, _VALUES_AT_ONCE // (batch_size * math.prod(self.prepared.shape)))
+        for first in range(skip - skip % together, steps, together):
+            some = slice(first * batch_size, min(first + together, steps) * batch_size)
+            x = self._normalised(split, order[some])
             if draws is not None:
-                x = crop_and_flip(x, draws[batch], flip=augment == "crop_flip")
-            yield self._for_model(x), labels[batch]
+                x = crop_and_flip(x, draws[some], flip=augment == "crop_flip")
+            batches = zip(self._for_model(x).split(batch_size), labels[some].split(batch_size), strict=True)
+            for batch, truth in itertools.islice(batches, max(0, skip - first), None):
+                yield batch.detach(), truth  # no longer a view, so that a model may change it in place
 
     def in_order(self, name: str, batch_size: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
         split = self.splits[name]
-        size = batch_size or min(1024, max(16, 2**18 // math.prod(self.prepared.shape)))
+        size = batch_size or min(1024, max(16, _VALUES_AT_ONCE // math.prod(self.prepared.shape)))
         for indices, labels in zip(
             torch.arange(len(split), device=split.index_device).split(size), split.labels.split(size), strict=True
         ):

@@ -173,7 +173,7 @@ class Run:
         return {**self.shapes.summary(), "regions": regions}
 
     def _tensors(self) -> dict[str, Tensor]:
-        own = {f"optimizer.{index}": tensor for index, tensor in enumerate(self.optimizer.tensors())}
+        own = {f"optimizer.{index}": tensor for index, tensor in enumerate(self.optimizer.state)}
         return {**{f"model.{name}": t for name, t in self.model.state_dict().items()}, **own, "loss": self.loss_sum}
 
     def save(self) -> dict[str, Tensor]:

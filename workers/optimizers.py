@@ -5,13 +5,12 @@ and more time per step than a small model's update takes.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
-from torch.optim.sgd import sgd
 
 from actune.learning import parameter_groups
 from workers.task import Training
@@ -35,45 +34,37 @@ SCHEDULES: dict[str, Callable[[float], float]] = {"one_cycle": _one_cycle, "cosi
 class Optimizer:
     def __init__(self, model: nn.Module, training: Training) -> None:
         self.training = training
-        self.groups = parameter_groups(model, training.lr, training.weight_decay)
-        self.state = [[self._initial(p) for p in group["params"]] for group in self.groups]
+        self.state: list[Tensor] = []
+        # One call updates those with the same learning rate, weight decay and type.
+        self.alike: defaultdict[tuple[float, float, torch.dtype], list[list[Tensor]]] = defaultdict(list)
+        for group in parameter_groups(model, training.lr, training.weight_decay):
+            for parameter in group["params"]:
+                self.state += (own := self._initial(parameter))
+                self.alike[group["lr"], group["weight_decay"], parameter.dtype].append([parameter, *own])
 
     def _initial(self, parameter: Tensor) -> list[Tensor]:
         if self.training.optimizer == "sgd":
             return [torch.zeros_like(parameter)]
         return [torch.zeros_like(parameter), torch.zeros_like(parameter), torch.zeros((), device=parameter.device)]
 
-    @torch.no_grad()
+    def _update(self, rows: list[list[Tensor]], **common: Any) -> None:
+        (parameters, *state), momentum = zip(*rows, strict=True), self.training.momentum
+        grads: Any = [parameter.grad for parameter in parameters]
+        if self.training.optimizer == "sgd":
+            common |= {"momentum": momentum, "dampening": 0, "nesterov": momentum > 0, "is_first_step": False}
+            torch._fused_sgd_(parameters, grads, state[0] if momentum else [], **common)
+        else:
+            first, second, steps = state
+            torch._foreach_add_(steps, 1)
+            common |= {"beta1": momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+            torch._fused_adamw_(parameters, grads, first, second, [], steps, **common)
+        for parameter in parameters:
+            parameter.grad = None
+
     def step(self, progress: float) -> None:
         """Apply and clear the gradients, `progress` of the way from the first step to the last."""
-        momentum, factor = self.training.momentum, SCHEDULES[self.training.schedule](progress)
-        for group, state in zip(self.groups, self.state, strict=True):
-            rows = [(p, p.grad, *own) for p, own in zip(group["params"], state, strict=True) if p.grad is not None]
-            if not rows:
-                continue
-            parameters, grads, *buffers = map(list, zip(*rows, strict=True))
-            common: dict[str, Any] = {"lr": group["lr"] * factor, "weight_decay": group["weight_decay"]}
-            common |= {"fused": True, "foreach": False, "maximize": False}
-            if self.training.optimizer == "sgd":
-                velocities = buffers[0] if momentum else [None] * len(rows)
-                sgd(parameters, grads, velocities, momentum=momentum, dampening=0, nesterov=momentum > 0, **common)
-            else:
-                first, second, steps = buffers
-                adamw(
-                    parameters,
-                    grads,
-                    first,
-                    second,
-                    [],
-                    steps,
-                    amsgrad=False,
-                    beta1=momentum,
-                    beta2=0.999,
-                    eps=1e-8,
-                    **common,
-                )
-            for parameter in parameters:
-                parameter.grad = None
-
-    def tensors(self) -> list[Tensor]:
-        return [tensor for group in self.state for own in group for tensor in own]
+        factor = SCHEDULES[self.training.schedule](progress)
+        with torch.set_grad_enabled(False):
+            for (lr, weight_decay, _), rows in self.alike.items():
+                if learning := [row for row in rows if row[0].grad is not None]:
+                    self._update(learning, lr=lr * factor, weight_decay=weight_decay, maximize=False)

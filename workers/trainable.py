@@ -1,5 +1,6 @@
 """Trials as Ray Tune runs them. The driver imports this file too, so torch is imported only on a worker."""
 
+import gc
 import json
 import os
 from typing import Any
@@ -20,7 +21,10 @@ class Trial(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         keep_freed_memory()
+        gc.disable()  # a fifth of torch's import would go to looking for garbage
         self.reset_config(config)
+        gc.freeze()
+        gc.enable()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         from workers.trial import turns

@@ -27,8 +27,7 @@ if _parallel is not None:
 
 class _Kernel(NamedTuple):
     prepare: machine_code.Function
-    runs: machine_code.Function
-    slots: machine_code.Function
+    sweep: machine_code.Function
     coefficients: int
 
 
@@ -44,8 +43,8 @@ class _Plan(NamedTuple):
 @functools.cache
 def _kernel(variant: loops.Variant) -> _Kernel:
     text, coefficients = loops.write(variant)
-    prepare, runs, slots = machine_code.load(text, "prepare", "runs", "slots")
-    return _Kernel(prepare, runs, slots, coefficients)
+    prepare, sweep = machine_code.load(text, "prepare", "sweep")
+    return _Kernel(prepare, sweep, coefficients)
 
 
 def _slots(units: int) -> int:
@@ -69,10 +68,10 @@ def _plan(
     else:
         slots = length = _slots(units)
         chunk = max(16, CHUNK // length)
-    kernel = _kernel(loops.Variant(work, bfloat16, WIDTH))
+    kernel = _kernel(loops.Variant(work, bfloat16, WIDTH, uniform))
     sums_shape = (-(-size // (length * chunk)), work.counts.sums, slots // units, units)
-    sweep, counts = kernel.runs if uniform else kernel.slots, (size, units, slots, length, chunk)
-    return _Plan(kernel.prepare, sweep, layout, counts, (slots + WIDTH) * kernel.coefficients, sums_shape)
+    counts = (size, units, slots, length, chunk)
+    return _Plan(kernel.prepare, kernel.sweep, layout, counts, (slots + WIDTH) * kernel.coefficients, sums_shape)
 
 
 def launch(sweep: machine_code.Function, arguments: Packed, chunks: int) -> None:

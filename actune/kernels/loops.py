@@ -1,9 +1,8 @@
 """A pass over a whole tensor, as an LLVM module.
 
 Its functions take a pointer to `Arguments`. `prepare` turns the parameters into a table of coefficients.
-Then one of two sweeps makes a single pass over memory: `runs`, where a segment belongs to one unit, or
-`slots`, where it holds one element of each slot. Any number of threads may run a sweep at once, each
-taking the next chunk. Each chunk has its own gradient sums, so the thread count changes no result.
+Then `sweep` makes a single pass over memory. Any number of threads may run it at once, each taking the next
+chunk. Each chunk has its own gradient sums, so the thread count changes no result.
 """
 
 from typing import NamedTuple
@@ -38,6 +37,7 @@ class Variant(NamedTuple):
     work: Pass
     bfloat16: bool
     width: int  # lanes in a vector
+    uniform: bool  # a segment belongs to one unit; otherwise it holds one element of each slot
 
 
 def _write_prepare(f: Function, variant: Variant) -> int:
@@ -59,8 +59,8 @@ def _write_prepare(f: Function, variant: Variant) -> int:
     return len(coefficients)
 
 
-def _write_segment(f: Function, variant: Variant, uniform: bool, count: int, segment: ir.Value, sums: ir.Value) -> None:
-    b, args, work = f.builder, f.args, variant.work
+def _write_segment(f: Function, variant: Variant, count: int, segment: ir.Value, sums: ir.Value) -> None:
+    b, args, work, uniform = f.builder, f.args, variant.work, variant.uniform
     element = I16 if variant.bfloat16 else F32
     start = b.mul(segment, args.length)
     rows = [f.offset(sums, b.mul(args.slots, integer(i))) for i in range(work.counts.sums)]
@@ -101,13 +101,13 @@ def _write_segment(f: Function, variant: Variant, uniform: bool, count: int, seg
             b.store(reduced, address)
 
 
-def _write_sweep(f: Function, variant: Variant, uniform: bool, count: int) -> None:
+def _write_sweep(f: Function, variant: Variant, count: int) -> None:
     b, args = f.builder, f.args
     segments = b.udiv(b.add(args.size, b.sub(args.length, integer(1))), args.length)
     with f.chunks(segments) as (chunk, first, end):
         sums = f.offset(args.sums, b.mul(chunk, b.mul(args.slots, integer(variant.work.counts.sums))))
         with f.loop(first, end, integer(1)) as segment:
-            _write_segment(f, variant, uniform, count, segment, sums)
+            _write_segment(f, variant, count, segment, sums)
     b.ret_void()
 
 
@@ -115,6 +115,5 @@ def write(variant: Variant) -> tuple[str, int]:
     """The module's text, and the number of table entries that a slot needs."""
     module = ir.Module("actune")
     count = _write_prepare(Function(module, "prepare", variant.width, Arguments), variant)
-    for name in ("runs", "slots"):
-        _write_sweep(Function(module, name, variant.width, Arguments), variant, name == "runs", count)
+    _write_sweep(Function(module, "sweep", variant.width, Arguments), variant, count)
     return str(module), count

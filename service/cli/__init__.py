@@ -1,5 +1,6 @@
 """The `actune` command. Heavy libraries are imported only by the commands that need them."""
 
+import gc
 import signal
 import sys
 
@@ -30,6 +31,7 @@ app.add_typer(remote.app)
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports make many objects and little garbage
     for name in (signal.SIGTERM, signal.SIGHUP):  # so that a cluster is shut down in order
         if signal.getsignal(name) == signal.SIG_DFL:
             signal.signal(name, lambda number, _: sys.exit(128 + number))

@@ -62,13 +62,18 @@ def test_a_restored_run_ends_with_the_same_numbers(digits, optimizer, turns):
     assert finish(resumed) == whole
 
 
+@pytest.mark.parametrize("momentum", [0, 0.9])
 @pytest.mark.parametrize("name", ["sgd", "adamw"])
-def test_updates_are_those_of_torch_optimizers(name):
+def test_updates_are_those_of_torch_optimizers(name, momentum):
     models = [torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)]
     models[1].load_state_dict(models[0].state_dict())
-    ours = Optimizer(models[0], Training(**training.completed({"optimizer": name, "lr": 0.1, "schedule": "constant"})))
+    settings = {"optimizer": name, "lr": 0.1, "schedule": "constant", "momentum": momentum}
+    ours = Optimizer(models[0], Training(**training.completed(settings)))
     common = {"params": models[1].parameters(), "lr": 0.1, "weight_decay": 5e-4}
-    theirs = torch.optim.SGD(**common, momentum=0.9, nesterov=True) if name == "sgd" else torch.optim.AdamW(**common)
+    if name == "sgd":
+        theirs = torch.optim.SGD(**common, momentum=momentum, nesterov=momentum > 0)
+    else:
+        theirs = torch.optim.AdamW(**common, betas=(float(momentum), 0.999))
     for x in torch.randn(4, 5, 3):
         for model in models:
             model(x).square().sum().backward()
@@ -115,6 +120,23 @@ def test_each_image_has_its_own_crop_and_flip():
     for flip, expected in ((False, crops), (True, crops + [crop.flip(1) for crop in crops])):
         seen = crop_and_flip(image.expand(400, -1, -1, -1), draws, flip).unique(dim=0)
         assert torch.equal(seen, torch.stack(expected).unique(dim=0))
+
+
+@pytest.mark.parametrize("batch_size", [7, 500, 5000])
+def test_batches_are_the_same_however_many_are_prepared_at_once(digits, monkeypatch, batch_size):
+    monkeypatch.setattr(batches, "_VALUES_AT_ONCE", 0)
+    singly = list(digits.epoch(batch_size, "crop_flip", 3))
+    assert len(singly) == digits.steps(batch_size)
+    monkeypatch.setattr(batches, "_VALUES_AT_ONCE", 3 * 64 * batch_size)
+    for skip in (0, 1, 4, len(singly)):
+        torch.testing.assert_close(list(digits.epoch(batch_size, "crop_flip", 3, skip)), singly[skip:], rtol=0, atol=0)
+
+
+def test_a_model_may_change_its_batch_in_place(digits):
+    shift = torch.zeros((), requires_grad=True)
+    for x, _ in itertools.islice(digits.epoch(4, "none", 0), 3):
+        x.add_(shift).mul(shift + 1).sum().backward()
+    assert math.isfinite(shift.grad) and shift.grad != 0
 
 
 def test_streaming_gives_the_same_numbers(digits, monkeypatch):
