@@ -81,12 +81,11 @@ class _Normalised:
 class _Dense:
     def __init__(self) -> None:
         self.modules: list[nn.Module] = []
-        self.layers: list[dense.Layer] = []
-        self.stack = dense.Stack(self.layers)
+        self.stack = dense.Stack()
 
     def add(self, found: _Activation, linear: nn.Linear, *activation: nn.Module) -> None:
         self.modules += [linear, *activation]
-        self.layers.append(dense.Layer(linear, *found))
+        self.stack.layers.append(dense.Layer(linear, *found))
 
     def __call__(self, x: Tensor) -> Tensor:
         fits = x.dim() == 2 and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
@@ -128,6 +127,14 @@ def _forward(module: nn.Module, winograd: bool) -> Step | None:
         return functools.partial(_in_turn, _steps(list(module)))
     if type(module) is nn.Conv2d and _is_plain(module) and winograd and convolution.covers(module):
         return functools.partial(_convolved, module)
+    return None
+
+
+def lone_stack(model: nn.Module) -> dense.Stack | None:
+    """The whole of `model`, if it is nothing but linear layers and their activations."""
+    match _steps(list(model)) if type(model) is nn.Sequential and _is_plain(model) else None:
+        case [nn.Flatten(start_dim=1, end_dim=-1), _Dense() as run]:
+            return run.stack
     return None
 
 

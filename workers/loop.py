@@ -1,13 +1,11 @@
 """The training loop of one trial."""
 
-import contextlib
 import functools
 import json
 import math
 import random
 import time
-from collections.abc import Callable, Generator, Iterator
-from importlib.util import find_spec
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,10 +14,8 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from actune import kernels, learning, network
-from actune.models import MODELS
-from workers import evaluation, graphs
+from workers import evaluation, passes
 from workers.batches import Data
-from workers.losses import LOSSES
 from workers.optimizers import Optimizer
 from workers.shapes import Shapes
 from workers.task import Task
@@ -39,35 +35,6 @@ def _limit_blas(threads: int) -> None:
 
 def _seed(*parts: int) -> int:
     return int(np.random.SeedSequence(parts).generate_state(1)[0])
-
-
-def _forward(task: Task, model: torch.nn.Module, data: Data) -> Callable[[Tensor], Tensor]:
-    # A plug-in's model may do what fused kernels cannot, such as take derivatives in its forward pass.
-    ours = MODELS[MODELS.complete(task.network["model"])["name"]].family != "plugin"
-    if data.device.type == "cpu" and task.numerics.kernels == "fused" and ours and find_spec("llvmlite"):
-        from workers.fusion import fused
-
-        return fused(model, task.numerics.winograd)
-    return model
-
-
-def _gradients(task: Task, model: torch.nn.Module, forward: Callable[[Tensor], Tensor], data: Data) -> graphs.Gradients:
-    """The forward and backward pass, in the fastest form for the device."""
-    device, bf16 = data.device.type, task.numerics.precision == "bf16"
-    has_gate_cost = isinstance(learning.gate_cost(model), Tensor)
-
-    def gradients(x: Tensor, labels: Tensor) -> Tensor:
-        with torch.autocast(device, torch.bfloat16, cache_enabled=False) if bf16 else contextlib.nullcontext():
-            logits = forward(x)
-        loss = LOSSES[task.training.loss](logits.float(), labels)
-        (loss + learning.gate_cost(model) if has_gate_cost else loss).backward()
-        return loss.detach()
-
-    if device == "cuda" and graphs.suits(
-        task.network, model, task.training.batch_size * math.prod(data.prepared.shape)
-    ):
-        return graphs.Replayed(gradients, model)
-    return gradients
 
 
 class Run:
@@ -91,8 +58,7 @@ class Run:
         self.optimizer = Optimizer(self.model, task.training)
         self.shapes = Shapes(self.model, data, network.activations_by_site(task.network, self.site_count))
         self.shapes.note(0, task.training.epochs)
-        self.forward = _forward(task, self.model, data)
-        self.gradients = _gradients(task, self.model, self.forward, data)
+        self.forward, self.gradients = passes.fastest(task, self.model, data)
         self.step = 0  # within the epoch
         self.loss_sum = torch.zeros((), device=data.device)
         self.seconds = 0.0

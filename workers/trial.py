@@ -1,6 +1,7 @@
 """One trial as a worker runs it: in short turns, with checkpoints, ending in a named state."""
 
 import contextlib
+import functools
 import logging
 import math
 import time
@@ -28,6 +29,11 @@ _CHECKPOINT_SHARE = 0.02  # of the time, at most
 
 log = logging.getLogger(__name__)
 _data: dict[tuple[str, str], Data] = {}  # the last trial's, for a reused worker
+
+
+@functools.cache  # looking for installed ones reads every package's metadata
+def _load_plugins(*files: tuple[str, str]) -> None:
+    plugins.load(dict(files))
 
 
 def _load(order: dict[str, Any]) -> Data:
@@ -109,7 +115,7 @@ def turns(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Reports on the trial in `order`, about one a second. The last has a state other than `running`."""
     run = None
     try:
-        plugins.load(order["plugins"])
+        _load_plugins(*order["plugins"].items())
         with ThreadPoolExecutor(1) as pool:  # a new node may have to download and decode
             loading = pool.submit(_load, order)
             while not wait([loading], _TURN_SECONDS).done:

@@ -5,7 +5,6 @@ and the arithmetic goes through NumPy, whose calls are cheaper. Its BLAS also us
 width, where torch's uses half.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from actune.kernels.formulas import Formula
 from actune.kernels.passes import Activate, Normalise
 
 _Array = NDArray[np.float32]
+_QUIETLY = np.errstate(all="ignore")  # the loss shows that a run has diverged
 
 
 class Layer(NamedTuple):
@@ -74,36 +74,56 @@ class _Buffers:
                 parameter.grad = grad if parameter.grad is None else parameter.grad + grad
 
 
-class _Stacked(torch.autograd.Function):
-    @staticmethod
-    @np.errstate(all="ignore")  # the loss shows that a run has diverged
-    def forward(ctx: Any, x: Tensor, weight: Tensor, layers: list[_Buffers]) -> Tensor:
-        ctx.layers, rows = layers, x.detach().contiguous().numpy()
-        for layer in layers:
-            rows = layer.forward(rows)
-        return torch.from_numpy(rows.copy())
-
-    @staticmethod
-    @np.errstate(all="ignore")
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, None]:
-        first, *others = ctx.layers
-        ctx.layers[-1].out[:] = grad.numpy()
-        for layer in reversed(others):
-            layer.backward(layer.x)
-        by_x = np.empty_like(first.x) if ctx.needs_input_grad[0] else None
-        first.backward(by_x)
-        return None if by_x is None else torch.from_numpy(by_x), None, None
-
-
 class Stack:
-    """For float32 rows. Each call is followed by one backward pass, and an optimizer that clears the gradients."""
+    """For float32 rows. Each forward pass is followed by one backward, and an optimizer that clears the gradients."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        self.layers, self.buffers = layers, list[_Buffers]()
+    def __init__(self) -> None:
+        self.layers: list[Layer] = []
+        self.buffers: list[_Buffers] = []
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> _Array:
         if not self.buffers or len(self.buffers[0].out) != len(x):
             self.buffers = [_Buffers(layer, len(x)) for layer in self.layers]
-        # The backward pass sets `grad` on the parameters itself. One is passed only so that there is such a pass.
-        result: Tensor = _Stacked.apply(x, self.layers[0].linear.weight, self.buffers)
+        rows: _Array = x.detach().contiguous().numpy()
+        for buffers in self.buffers:
+            rows = buffers.forward(rows)
+        return rows
+
+    def backward(self, grad: _Array, by_x: Tensor | None) -> None:
+        """Sets `grad` on the parameters, and fills `by_x`."""
+        self.buffers[-1].out[:] = grad
+        for buffers in self.buffers[:0:-1]:
+            buffers.backward(buffers.x)
+        self.buffers[0].backward(None if by_x is None else by_x.numpy())
+
+    @_QUIETLY
+    def cross_entropy(self, x: Tensor, labels: Tensor) -> Tensor:
+        """The mean loss of a model that is this stack alone, and its gradients, with no autograd to wait for."""
+        logits = self.forward(x.flatten(1)).T.copy()  # sums over a few classes are slow along a row
+        logits -= logits.max(0)
+        shares, right = np.exp(logits), (labels.numpy(), np.arange(len(x)))
+        totals = shares.sum(0)
+        shares /= totals * len(x)
+        shares[right] -= 1 / len(x)
+        self.backward(shares.T, None)
+        return torch.scalar_tensor(float((np.log(totals) - logits[right]).sum()) / len(x))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        # One parameter is passed only so that autograd makes a backward pass.
+        result: Tensor = _Stacked.apply(x, self.layers[0].linear.weight, self)
         return result
+
+
+class _Stacked(torch.autograd.Function):
+    @staticmethod
+    @_QUIETLY
+    def forward(ctx: Any, x: Tensor, weight: Tensor, stack: Stack) -> Tensor:
+        ctx.stack, ctx.shape = stack, x.shape
+        return torch.from_numpy(stack.forward(x).copy())
+
+    @staticmethod
+    @_QUIETLY
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, None]:
+        by_x = grad.new_empty(ctx.shape) if ctx.needs_input_grad[0] else None
+        ctx.stack.backward(grad.numpy(), by_x)
+        return by_x, None, None

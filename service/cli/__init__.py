@@ -41,3 +41,5 @@ def main() -> None:
         for problem in getattr(error, "errors", [error]):
             print(f"error: {printable(problem)}", file=sys.stderr)
         sys.exit(_EXIT_CODES.get(type(error), 1))
+    finally:
+        gc.freeze()  # or Python would collect, one by one, what the exit is about to free

@@ -156,6 +156,19 @@ def test_reused_buffers_follow_plain_training_step_after_step(digits, activation
     torch.testing.assert_close(trained("fused"), trained("plain"), rtol=0, atol=2e-3)
 
 
+@pytest.mark.parametrize("scale", [1, 300])
+def test_a_lone_stacks_loss_and_gradients_are_torchs(scale):
+    torch.manual_seed(0)
+    changes = [{"activation": "fractional_softplus", "placement": "late"}]
+    model = network.build({"model": {"name": "mlp", "width": 9}, "changes": changes}, (2, 5, 3), 7)
+    apart, x, labels = copy.deepcopy(model).double(), scale * torch.randn(33, 2, 5, 3), torch.randint(7, (33,))
+    (true := nn.functional.cross_entropy(apart(x.double()), labels)).backward()
+    assert fusion.lone_stack(model).cross_entropy(x, labels).item() == pytest.approx(true.item(), rel=1e-5)
+    for found, true in zip(model.parameters(), apart.parameters(), strict=True):
+        assert (found.grad - true.grad).abs().max() <= 1e-3 * true.grad.abs().max()
+    assert fusion.lone_stack(network.build({"model": {"name": "mlp", "dropout": 0.1}, "changes": []}, (4,), 2)) is None
+
+
 def test_what_a_plugin_changed_is_left_alone():
     class ReLU(nn.ReLU):
         pass
