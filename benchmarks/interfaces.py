@@ -92,7 +92,7 @@ def main():
             for size in SIZES:
                 study, times = run(server, size)
                 columns.append(times | reading(browser, server, study, Path(name)))
-                print(f"{size:,} trials: {columns[-1]}", file=sys.stderr)
+                print(f"timed {size:,} trials", file=sys.stderr)
     print_header("", "seconds")
     for label, value in once.items():
         print_row(label, f"{value:.2f}")

@@ -18,7 +18,8 @@ from actune.kernels.winograd import BLOCK, LANES, POINTS, SIDE
 _TAPS = torch.kron(*[torch.tensor(winograd.TAPS, dtype=torch.float64)] * 2).float()  # (points, 9)
 _TURNED = _TAPS.flip(1)
 _MOST_CHANNELS = 512  # transformed filters are four times as large, and each thread has a gradient of its own
-_NEEDS = {torch.float32: (0.4, 2), torch.bfloat16: (0.7, 16)}  # torch's bfloat16 is twice as hard to beat
+# The share filled, and a thread's pixels for each channel. Torch's bfloat16 is twice as hard to beat.
+_NEEDS = {torch.float32: (0.4, 2), torch.bfloat16: (0.7, 16)}
 
 
 @functools.cache
@@ -86,8 +87,8 @@ def pays(x: Tensor, weight: Tensor) -> bool:
         return False
     sizes = zip((*channels, *x.shape[2:]), (LANES, LANES, SIDE, SIDE), strict=True)
     filled = math.prod(size / (whole * _parts(size, whole)) for size, whole in sizes)
-    least_filled, pixels_for_each_channel = _NEEDS[_dtype(x)]
-    return filled >= least_filled and x[:, 0].numel() >= pixels_for_each_channel * max(channels)
+    least_filled, least_pixels = _NEEDS[_dtype(x)]
+    return filled >= least_filled and x.numel() >= least_pixels * x.shape[1] * max(channels) * torch.get_num_threads()
 
 
 def convolved(x: Tensor, weight: Tensor) -> Tensor:

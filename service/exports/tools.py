@@ -18,18 +18,20 @@ def optuna_database(_: Studies, report: Report) -> bytes:
     import optuna
 
     from search_spaces.sampling import described, frozen, new_study
+    from service.exports.optuna_rows import fill
 
     plan, outcomes = report.plan, {TrialState.COMPLETED: "COMPLETE", TrialState.PRUNED: "PRUNED"}
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "study.db")
         storage = optuna.storages.RDBStorage(f"sqlite:///{file}")
-        with storage.engine.connect() as connection:  # Optuna commits each trial, and this file is only scratch
+        with storage.engine.connect() as connection:  # Optuna commits each attribute, and this file is only scratch
             connection.exec_driver_sql("PRAGMA synchronous = OFF")
         for arm in plan.design.arms:
             study = new_study(plan.design, arm, storage=storage, study_name=arm.name)
             for name, value in report.provenance.items():
                 study.set_user_attr(name, value)
             trials = plan.tuning[arm.name] or [trial for trial in report.trials if trial.arm == arm.name]
+            copies = []
             for trial in (trial for trial in trials if trial.state.is_finished()):
                 copy = optuna.create_trial(
                     state=optuna.trial.TrialState[outcomes.get(trial.state, "FAIL")],
@@ -38,7 +40,8 @@ def optuna_database(_: Studies, report: Report) -> bytes:
                     **described(plan.design, arm, trial),
                 )
                 copy.datetime_start = copy.datetime_complete = datetime.fromtimestamp(report.study.created_at)
-                study.add_trial(copy)
+                copies.append(copy)
+            fill(storage, study, copies)
         storage.remove_session()
         storage.engine.dispose()
         return file.read_bytes()

@@ -8,12 +8,14 @@ import numpy as np
 import optuna
 import pytest
 import torch
+from optuna.distributions import CategoricalDistribution, FloatDistribution
 from pyarrow import parquet
 from studies import TINY
 from tensorboardX.proto.event_pb2 import Event
 
 import actune
 from actune.errors import DataError, NotFound
+from service.exports.optuna_rows import fill
 
 
 @pytest.fixture
@@ -61,6 +63,24 @@ def test_optuna_opens_the_database(export, finished):
     assert len(optuna.get_all_study_names(url)) == 10 and len(study.trials) == 6
     assert study.best_value == finished.trials(arm="baseline", stage="tune", state="completed").val_accuracy.max()
     assert_provenance(study.user_attrs, finished)
+
+
+def test_trials_written_together_are_those_that_optuna_would_add(tmp_path):
+    spans = {"lr": FloatDistribution(0.01, 1, log=True), "kind": CategoricalDistribution(["a", None, 3])}
+    common = {"distributions": spans, "user_attrs": {"id": "x'\""}, "intermediate_values": {1: 0.5, 2: float("inf")}}
+    trials = [
+        optuna.create_trial(values=[0.25, float("-inf")], params={"lr": 0.1, "kind": None}, **common),
+        optuna.create_trial(state=optuna.trial.TrialState.PRUNED, params={"lr": 1.0, "kind": 3}, **common),
+        optuna.create_trial(state=optuna.trial.TrialState.FAIL),
+    ]
+    storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path}/both.db")
+    ours, theirs, empty = (optuna.create_study(storage=storage, directions=["maximize", "minimize"]) for _ in range(3))
+    theirs.add_trials(trials)
+    fill(storage, ours, trials)
+    fill(storage, empty, [])
+    assert empty.trials == [] and len(ours.trials) == 3
+    for found, true in zip(ours.trials, theirs.trials, strict=True):
+        assert vars(found) | {"_trial_id": 0} == vars(true) | {"_trial_id": 0}
 
 
 def test_tensorboard_logs(export, finished):

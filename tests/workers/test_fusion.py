@@ -126,6 +126,7 @@ def test_one_images_nan_reaches_no_other():
     ],
 )
 def test_which_convolutions_are_replaced(changes, winograd, taken):
+    torch.set_num_threads(1)
     usual = {"in_channels": 16, "out_channels": 16, "kernel_size": 3, "padding": 1, "bias": False}
     layer, x = nn.Conv2d(**usual | changes), torch.randn(8, 16, 8, 8)
     for bf16 in (False, True):

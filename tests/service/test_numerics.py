@@ -1,0 +1,34 @@
+from types import SimpleNamespace
+
+import pytest
+
+from service.dispatch.driver import _numerics
+from workers import node
+from workers.task import Numerics
+
+
+@pytest.mark.parametrize(
+    ("hardware", "asked", "precision", "winograd"),
+    [
+        ({"bf16": True, "avx2": True, "amx": False}, "auto", "bf16", True),
+        ({"bf16": False, "avx2": True, "amx": False}, "auto", "fp32", True),
+        ({"bf16": True, "avx2": True, "amx": True}, "auto", "bf16", False),
+        ({"bf16": True, "avx2": True, "amx": True}, "fp32", "fp32", True),
+        ({"bf16": False, "avx2": False, "amx": False}, "auto", "fp32", False),
+        ({"device": "cuda", "bf16": True}, "auto", "bf16", False),
+    ],
+)
+def test_a_study_takes_what_suits_its_hardware(hardware, asked, precision, winograd):
+    study = SimpleNamespace(
+        spec={"precision": asked},
+        design={"training": {"epochs": 3, "batch_size": 128}},
+        progress={"total": 10},
+        resources={"cpus": 1},
+    )
+    data = {"shape": [3, 32, 32], "sizes": {"train": 1000}}
+    chosen = Numerics(**_numerics(study, {"hardware": node.hardware(False) | hardware, "data": data}))
+    assert (chosen.precision, chosen.winograd) == (precision, winograd)
+
+
+def test_a_study_stored_without_a_choice_of_convolution_keeps_torchs():
+    assert not Numerics(device="cpu", threads=1, precision="bf16", kernels="fused").winograd
