@@ -1,7 +1,7 @@
 """Winograd's F(4x4, 3x3) for channels-last images, as an LLVM module.
 
-A 4x4 tile of a 3x3 convolution takes 36 products for each pair of channels, where the direct sum takes 144
-(Lavin and Gray, 2016). Each row and column is a polynomial product, evaluated at 0, +-P, +-Q and infinity.
+A 4x4 tile of a 3x3 convolution takes 36 products for each pair of channels, where the direct sum takes 144.
+Each row and column is a polynomial product, evaluated at 0, +-P, +-Q and infinity.
 Tiles are taken a block at a time, so that what lies between the steps stays in the cache. All sums are float32.
 """
 

@@ -1,4 +1,5 @@
 import copy
+import functools
 
 import pytest
 import torch
@@ -6,7 +7,7 @@ from runs import finish, start
 from torch import nn
 
 from actune import network
-from actune.kernels import convolution, max_pool
+from actune.kernels import convolution, machine_code, max_pool
 from workers import fusion
 
 VGG, RESNET = {"name": "vgg", "blocks": [2], "width": 5, "head": 7}, {"name": "resnet20", "width": 3}
@@ -77,6 +78,13 @@ def test_a_pool_is_torchs_own_even_with_ties_and_nan(dtype, shape):
         assert torch.equal(*(torch.autograd.grad(y, x, grad, retain_graph=True)[0] for y in (found, true)))
 
 
+@pytest.fixture(params=[16, 64], ids=["AVX2", "AVX-512"])
+def either_register_budget(request, monkeypatch):
+    monkeypatch.setattr(machine_code, "WIDTH", request.param)
+    monkeypatch.setattr(convolution, "_kernel", functools.cache(convolution._kernel.__wrapped__))
+
+
+@pytest.mark.usefixtures("either_register_budget")
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 5e-6), (torch.bfloat16, 4e-3)])
 @pytest.mark.parametrize(
