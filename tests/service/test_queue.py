@@ -88,11 +88,12 @@ def test_a_new_worker_is_left_to_start_beside_short_trials(server):
 
 
 def test_workers_are_reused_and_their_memory_is_flat_over_200_trials(server):
-    study = server.client.submit({**TINY, "seeds": 130, "placements": ["all"], "training": {"epochs": 1}})
+    study = server.client.submit({**TINY, "seeds": 200, "placements": ["all"], "training": {"epochs": 1}})
     sizes = []
     for count in (20, 220):
         eventually(lambda count=count: progress(study)["finished"] >= count)
         sizes.append({worker.pid: worker.memory_info().rss for worker in workers(server)})
     study.wait(progress=False)
-    assert sizes[0] and all(sizes[1][pid] < size + 20e6 for pid, size in sizes[0].items())
+    started = max(sizes[0], key=sizes[0].get)  # the other may still have been importing
+    assert sizes[0].keys() <= sizes[1].keys() and sizes[1][started] < sizes[0][started] + 20e6
     assert sorted(file.suffix for file in (server.home / "studies" / study.id).iterdir()) == [".safetensors"] * 2
