@@ -29,10 +29,10 @@ def done(study):
 
 
 def undisturbed(spec):
-    """The numbers of each trial, trained straight through in this process."""
+    """The numbers of each trial, trained straight through in this process. Like the slow ReLU, it is not fused."""
     data, rows = Data(Request({"name": "digits"}, confined=True).prepare(), torch.device("cpu")), []
     for seed in range(1, spec["seeds"] + 1):
-        finish(run := start(data, spec["model"], seed=seed, **spec["training"]))
+        finish(run := start(data, spec["model"], seed=seed, numerics={"kernels": "plain"}, **spec["training"]))
         scores = run.curves["val_accuracy"][-1], run.result["test_accuracy"], run.result["test_loss"]
         rows.append([seed, "completed", *scores])
     return rows
