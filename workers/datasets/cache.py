@@ -20,7 +20,7 @@ from workers.datasets.location import Location, data_dir
 from workers.datasets.source import SUBSET_OPTIONS, Array, DatasetEntry, Source
 from workers.datasets.splits import SPLITS, split
 
-_FORMAT = 1  # raise when decoding or splitting changes
+_FORMAT = 2  # raise when decoding or splitting changes
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,10 @@ class Request:
 
     def _open(self) -> Source:
         own = {k: v for k, v in self.settings.items() if k not in ("name", "path", *SUBSET_OPTIONS)}
-        return self.entry.factory(self.location.path, **own)
+        source = self.entry.factory(self.location.path, **own, **({"task": None} if self.entry.takes_task else {}))
+        if source.task != "classification":
+            raise DataError("the targets are measurements, not class labels: Actune does classification")
+        return source
 
     def _index(self) -> Path:
         key = json.dumps([_FORMAT, self.settings, [place.signature() for place in self.watched]])

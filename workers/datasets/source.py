@@ -28,7 +28,7 @@ PATH = Option(str, None, "where the data is, within ACTUNE_DATA_DIR", required=T
 class Part:
     """The examples that came as one split."""
 
-    labels: Array  # class names as text, or numbers
+    labels: Array  # class names as text or numbers; for regression, float64 of shape (examples, targets)
     read: Callable[[Array], Iterator[Array]]  # ascending indices to chunks of examples; images as (H, W, C)
 
 
@@ -38,6 +38,11 @@ class Source:
     parts: Mapping[str, Part]  # `train`, and perhaps `val` and `test`
     names: Sequence[str] | None = None  # of the classes, where labels are their numbers
     preprocessing: Mapping[str, Any] = field(default_factory=dict)  # how raw data became examples
+    task: str = "classification"
+    targets: Sequence[str] = ()  # for regression, each target's name
+    columns: Mapping[str, str] = field(default_factory=dict)  # of a table: each one's kind
+    left_out: Mapping[str, str] = field(default_factory=dict)  # columns, arrays, folders or files, with the reason
+    notes: Sequence[str] = ()  # sentences on what was chosen, where the data could be read in another way
 
     def classes(self) -> tuple[list[str], dict[str, Array]]:
         """The class names, and each part's labels as indices into them."""
@@ -58,6 +63,7 @@ class DatasetEntry(Entry[Source]):
     # Shape and class count from the settings, for data that may not have been downloaded yet.
     outline: Callable[[Mapping[str, Any]], tuple[tuple[int, ...], int]] | None = None
     folders: tuple[str, ...] = ()  # where in ACTUNE_DATA_DIR its files may be
+    takes_task: bool = False  # the factory takes `task`: the study's, or None to tell it from the targets
 
 
 def chunk_rows(shape: Sequence[int]) -> int:

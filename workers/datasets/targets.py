@@ -1,0 +1,30 @@
+"""Whether numeric targets are class labels or measurements."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workers.datasets.source import Array
+
+_FEW_VALUES = 20
+
+
+class Guess(NamedTuple):
+    task: str
+    note: str | None = None  # what was chosen and how to choose otherwise, where the numbers could be either
+
+
+def guess_task(values: Array) -> Guess:
+    """`values` has one finite number for each example."""
+    distinct, counts = np.unique(values, return_counts=True)
+    whole = bool((distinct == np.round(distinct)).all())
+    if len(distinct) <= 2 and whole:
+        return Guess("classification")
+    if counts.mean() < 2 or (len(distinct) > _FEW_VALUES and not whole):
+        return Guess("regression")
+    numbered = distinct[0] in (0, 1) and bool((np.diff(distinct) == 1).all())
+    balanced = counts.max() <= counts.min() + 1
+    found = f"The target has {len(distinct)} different numbers, which were taken for"
+    if len(distinct) <= _FEW_VALUES or numbered or balanced:
+        return Guess("classification", f"{found} classes. If they are amounts, set `task: regression`.")
+    return Guess("regression", f"{found} amounts. If they name classes, set `task: classification`.")
