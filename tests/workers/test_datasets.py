@@ -4,10 +4,7 @@ import hashlib
 import http.server
 import os
 import pickle
-import shutil
 import threading
-import tracemalloc
-import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,7 +13,7 @@ import torch
 import torchvision
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from picture_folders import picture, write_images
 from published_formats import write_all, write_cifar, write_idx
 
 from actune.errors import DataError
@@ -63,131 +60,9 @@ def test_normalisation_is_fitted_on_the_training_split_alone(prepare, data_dir):
     assert test[:, 1].mean() > 25 and not test[:, 3].any() and not test[::7, 0].any()
 
 
-def test_npz_spellings_give_the_same_data(prepare, data_dir):
-    x, y = np.random.default_rng(0).integers(256, size=(40, 9, 8, 3), dtype=np.uint8), np.arange(40) % 3
-    np.savez(data_dir / "0.npz", x=x, y=y)
-    np.savez_compressed(data_dir / "1.npz", X=x.transpose(0, 3, 1, 2), Y=y[:, None].astype(float))
-    np.savez(data_dir / "2.npz", train_images=np.asfortranarray(x), train_labels=np.eye(3)[y], notes=[1])
-    found = [prepare("npz", path=f"{n}.npz") for n in range(3)]
-    assert found[0].shape == [3, 9, 8] and len({prepared.fingerprint for prepared in found}) == 1
-
-
-ROWS, LABELS = np.ones((30, 2)), np.arange(30) % 2
-
-
-@pytest.mark.parametrize(
-    ("arrays", "message"),
-    [
-        ({"a": ROWS}, "expected arrays x and y"),
-        ({"x": ROWS, "y": LABELS[1:]}, "29 labels"),
-        ({"x": ROWS, "y": LABELS + 0.5}, "no class label"),
-        ({"x": ROWS, "y": LABELS.astype(object)}, "Python objects"),
-        ({"x": ROWS, "y": LABELS * 0}, "but there are 1"),
-        ({"x": ROWS * np.inf, "y": LABELS}, "example 0 .* infinite"),
-        ({"x": np.ones((30, 3, 9, 3)), "y": LABELS}, "set `layout`"),
-        ({"x_train": ROWS, "y_train": LABELS, "x_test": ROWS, "y_test": LABELS + 1}, "class '2' is in the test split"),
-    ],
-)
-def test_bad_arrays_are_refused(prepare, data_dir, arrays, message):
-    np.savez(data_dir / "a.npz", **arrays)
-    with pytest.raises(DataError, match=message):
-        prepare("npz", path="a.npz")
-
-
-def test_memory_is_flat_at_ten_times_the_size(prepare, data_dir):
-    peaks = []
-    for count in (2000, 20_000):
-        np.savez_compressed(data_dir / f"{count}.npz", x=np.zeros((count, 64, 64), np.uint8), y=np.arange(count) % 2)
-        tracemalloc.start()
-        prepare("npz", path=f"{count}.npz")
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0]
-
-
-def picture(label, index):
-    return Image.fromarray(np.random.default_rng([label, index]).integers(256, size=(10, 12), dtype=np.uint8))
-
-
-def write_images(
-    root,
-    splits=("train", "val", "test"),
-    classes=("café", "猫"),
-    save=lambda image, stem: image.convert("RGB").save(f"{stem}.png"),
-):
-    for name in splits:
-        for label, kind in enumerate(classes):
-            (root / name / kind).mkdir(parents=True)
-            for index in range(8):
-                save(picture(label, index), root / name / kind / str(index))
-
-
-def save_untidily(image, stem):
-    rotated = Image.Exif()
-    rotated[0x0112] = 6
-    [
-        lambda: image.save(f"{stem}.PNG"),
-        lambda: image.convert("P").save(f"{stem}.gif"),
-        lambda: image.convert("RGBA").save(f"{stem}.png"),
-        lambda: image.convert("RGB").convert("CMYK").save(f"{stem}.TIF"),
-        lambda: image.rotate(90, expand=True).save(f"{stem}.png", exif=rotated),
-        lambda: Image.fromarray(np.asarray(image).astype(np.uint16) * 257).save(f"{stem}.png"),
-        lambda: image.convert("LA").save(f"{stem}.jpg", "PNG"),
-        lambda: image.save(f"{stem} 写真.bmp"),
-    ][int(stem.name)]()
-    for junk in (f"._{stem.name}.png", ".DS_Store", "Thumbs.db"):
-        stem.with_name(junk).write_bytes(b"junk")
-
-
-def test_untidy_image_folders_give_the_clean_result(prepare, data_dir):
-    write_images(data_dir / "clean")
-    write_images(data_dir / "untidy", ["Train", "VALIDATION"], save=save_untidily)
-    write_images(data_dir / "untidy", ["test", "__MACOSX"], [unicodedata.normalize("NFD", "café"), "猫"])
-    (data_dir / "untidy/Train/.ipynb_checkpoints").mkdir()
-    picture(0, 0).save(data_dir / "untidy/Train/.ipynb_checkpoints/0.png")
-    clean = prepare("image_folder", path="clean")
-    assert (clean.shape, clean.classes) == ([3, 10, 12], ["café", "猫"])
-    assert prepare("image_folder", path="untidy").fingerprint == clean.fingerprint
-
-
-def test_bare_class_folders_of_mixed_sizes_are_split(prepare, data_dir):
-    write_images(
-        data_dir,
-        ["bare"],
-        ["bus", "train"],
-        lambda image, stem: image.resize((20 + int(stem.name), 16)).save(f"{stem}.jpg"),
-    )
-    prepared = prepare("image_folder", path="bare")
-    assert (prepared.shape, prepared.classes, sum(prepared.sizes.values())) == ([3, 16, 16], ["bus", "train"], 16)
-
-
-def test_a_class_missing_from_one_split_shifts_no_label(prepare, data_dir):
-    write_images(data_dir / "d", classes=["a", "b", "c"])
-    shutil.rmtree(data_dir / "d/test/a")
-    assert set(examples(prepare("image_folder", path="d"), "test")[1].tolist()) == {1, 2}
-
-
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda d: (d / "test/猫/3.png").write_bytes((d / "test/猫/3.png").read_bytes()[:90]), "test/猫/3.png"),
-        (lambda d: (d / "val/猫/9.heic").write_bytes(b""), "val/猫/9.heic"),
-        (lambda d: (d / "test/猫").rename(d / "test/dog"), "class 'dog' is in the test split"),
-        (lambda d: picture(0, 0).save(d / "train/loose.png"), "loose.png is in no class folder"),
-        (lambda d: shutil.copytree(d / "val", d / "valid"), "both val and valid"),
-        (lambda d: (d / "train/猫/9.png").symlink_to(d.parents[1]), "leads outside ACTUNE_DATA_DIR"),
-    ],
-)
-def test_bad_image_folders_name_the_file(prepare, data_dir, spoil, message):
-    write_images(data_dir / "d")
-    spoil(data_dir / "d")
-    with pytest.raises(DataError, match=message):
-        prepare("image_folder", path="d")
-
-
 def test_paths_stay_inside_the_data_folder(prepare, data_dir):
     outside = data_dir.parent / "outside.npz"
-    np.savez(outside, x=ROWS, y=LABELS)
+    np.savez(outside, x=np.ones((30, 2)), y=np.arange(30) % 2)
     (data_dir / "link.npz").symlink_to(outside)
     for path in ("../outside.npz", str(outside), "link.npz", "../absent.npz"):
         with pytest.raises(DataError, match="outside ACTUNE_DATA_DIR"):
