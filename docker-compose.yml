@@ -7,7 +7,6 @@ x-environment: &environment
   ACTUNE_STORAGE: /storage
   RAY_AUTH_MODE: token
   RAY_AUTH_TOKEN_PATH: /secrets/ray-token
-  RAY_USAGE_STATS_ENABLED: "0"
 
 x-database: &database
   ACTUNE_DATABASE_URL: postgresql://actune@postgres:5432/actune
@@ -24,7 +23,7 @@ x-worker: &worker
   environment: *environment
   volumes: [secrets:/secrets:ro, storage:/storage, "${ACTUNE_DATA:-data}:/data", cache:/state]
   command: >-
-    ray start --block --address=ray-head:6379 --object-store-memory=200000000
+    actune ray start --block --address=ray-head:6379 --object-store-memory=200000000
     --dashboard-agent-listen-port=0 --min-worker-port=0 --max-worker-port=0
   depends_on: {ray-head: {condition: service_healthy}}
   healthcheck: &ray-health
@@ -55,7 +54,7 @@ services:
     environment: {<<: [*environment, *database]}
     volumes: [secrets:/secrets:ro, storage:/storage]
     command: >-
-      ray start --block --head --port=6379 --dashboard-host=0.0.0.0 --dashboard-port=8265 --num-cpus=0
+      actune ray start --block --head --port=6379 --dashboard-host=0.0.0.0 --dashboard-port=8265 --num-cpus=0
       --ray-client-server-port=10001 --object-store-memory=200000000
       --dashboard-agent-listen-port=0 --min-worker-port=0 --max-worker-port=0
     ports: ["127.0.0.1:8265:8265"]

@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from plain_formulas import with_plain
 
 from actune.models import MODELS
+from service.dispatch.dashboard import leave_out_usage_reports
 
 EVALUATION_BATCH = 256
 UPDATE_SCALES = {"fractional_softplus": 10, "fractional_tanh": 10, "gated": 100}  # Actune's defaults
@@ -157,6 +158,7 @@ def main(style, path):
 
     study, careful = json.loads(Path(path).read_text()), style == "careful"
     arms = [(None, None), *((a, p) for a in study["activations"] for p in study["placements"])]
+    leave_out_usage_reports()
     ray.init(address="local")
     results = tune.Tuner(
         functools.partial(trial, study=study, careful=careful),

@@ -15,6 +15,8 @@ from pathlib import Path
 
 import psutil
 
+from service.dispatch.ray_command import RAY
+
 _PR_SET_CHILD_SUBREAPER = 36
 _NICENESS = 5  # the API should answer while every core trains
 
@@ -27,7 +29,7 @@ def main() -> None:
     with contextlib.suppress(OSError):  # Linux may share time between sessions first, and this is a new one
         Path("/proc/self/autogroup").write_text(str(_NICENESS))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--temp-dir", folder, *arguments]
+    command = [*RAY, "start", "--temp-dir", folder, *arguments]
     ray = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     try:
         while not select.select([sys.stdin], [], [], 0.5)[0] and ray.poll() is None:

@@ -1,0 +1,20 @@
+"""Ray's own command line, for nodes that send nothing outside the cluster. `actune ray` runs this."""
+
+import os
+import sys
+
+from service.dispatch.dashboard import leave_out_usage_reports
+
+RAY = [sys.executable, "-P", "-m", "service.dispatch.ray_command"]
+
+
+def main() -> None:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    from ray.scripts.scripts import cli
+
+    leave_out_usage_reports()
+    cli(prog_name="actune ray")
+
+
+if __name__ == "__main__":
+    main()
