@@ -13,6 +13,7 @@ from service.api.dependencies import reader
 from service.api.description import describe
 from service.runtime import Runtime
 from service.web import routes as page
+from service.web import swagger
 
 
 class _Timing:
@@ -37,8 +38,8 @@ def create_app(runtime: Runtime) -> FastAPI:
         title="Actune",
         version=version("actune"),
         summary="Which activation function, in which layers, is really better on your data.",
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.runtime, app.state.owner_token = runtime, runtime.settings.owner_token()
@@ -52,5 +53,6 @@ def create_app(runtime: Runtime) -> FastAPI:
         app.include_router(router, prefix="/api/v1", dependencies=[Depends(reader)])
     app.include_router(operations.outside)
     app.include_router(page.router, include_in_schema=False)
+    app.include_router(swagger.router, include_in_schema=False)
     app.openapi = functools.cache(lambda: describe(app))  # type: ignore[method-assign]
     return app

@@ -163,3 +163,15 @@ def test_the_report_needs_no_server(visitor, finished, tmp_path):
     drawn(visitor, "Learning curves")
     visitor.get_by_role("link", name="fractional_softplus@late").click()
     drawn(visitor, "Learned parameters over epochs")
+
+
+def test_swagger_ui_works_without_a_cdn(visitor):
+    visitor.goto("/docs")
+    operation = visitor.locator(".opblock", has=visitor.locator("[data-path='/healthz']"))
+    operation.locator(".opblock-summary-control").click()
+    operation.get_by_role("button", name="Try it out").click()
+    operation.get_by_role("button", name="Execute").click()
+    expect(operation.locator(".live-responses-table .response .response-col_status")).to_have_text("200")
+    icon = visitor.locator("link[rel~=icon]").get_attribute("href")
+    assert "//" not in icon and visitor.request.get(icon).ok
+    assert visitor.request.get("/docs/__init__.py").status == 404
