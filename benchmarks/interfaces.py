@@ -80,7 +80,7 @@ def main():
     with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(None), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=BROWSER_ARGUMENTS)
         start = time.perf_counter()
-        with Server(name) as server:
+        with Server(name, guarded=False) as server:
             once = {"`actune serve` answers": time.perf_counter() - start}
             eventually(lambda: server.client.cluster()["ready"])
             once["its cluster is ready"] = time.perf_counter() - start

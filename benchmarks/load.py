@@ -76,7 +76,7 @@ def poll(server, ids, running, seconds, seed):
 
 
 def measure(name, url, folder, seconds):
-    with contextlib.redirect_stdout(None), Server(folder, ACTUNE_DATABASE_URL=url) as server:
+    with contextlib.redirect_stdout(None), Server(folder, guarded=False, ACTUNE_DATABASE_URL=url) as server:
         ids = fill(server, url)
         running = server.client.submit({**STUDY, "training": {"epochs": 300}, "seeds": 100})
         eventually(lambda: running.refresh().document["progress"]["finished"])

@@ -16,6 +16,7 @@ import httpx
 import psutil
 import psycopg
 import pytest
+from outside import Guard
 
 from actune import Client
 
@@ -69,14 +70,20 @@ def descendants(pid, title=""):
 
 
 class Server:
-    """`actune serve`, which can be stopped or killed and then started again on the same home and port."""
+    """`actune serve`, which can be stopped or killed and then started again on the same home and port.
 
-    def __init__(self, folder, *arguments, command=None, **environment):
+    Unless `guarded` is false, a request from any of its processes to an outside address is refused and fails the test.
+    """
+
+    def __init__(self, folder, *arguments, command=None, guarded=True, **environment):
         self.folder, self.port = Path(folder), free_port()
         self.folder.mkdir(exist_ok=True)
         self.command = command or [ACTUNE, "serve", *arguments]
         own = {"ACTUNE_HOME": self.folder / "home", "ACTUNE_DATA_DIR": self.folder / "data", "ACTUNE_CPUS": 2}
         self.environment = {**os.environ, **{name: str(value) for name, value in (own | environment).items()}}
+        self.guard = Guard(self.folder)
+        if guarded:
+            self.environment = self.guard.over(self.environment)
         self.home, self.data = (Path(self.environment[name]) for name in ("ACTUNE_HOME", "ACTUNE_DATA_DIR"))
         self.data.mkdir(exist_ok=True)
         self.url, self.log = f"http://127.0.0.1:{self.port}", self.folder / "server.log"
@@ -115,6 +122,7 @@ class Server:
     def __exit__(self, *_):
         self.stop()
         print(self.log.read_text()[-6000:])
+        assert not self.guard.refused(), self.guard.refused()
 
 
 class Postgres:
