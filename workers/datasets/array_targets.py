@@ -1,0 +1,119 @@
+"""Arrays of labels, read as classes or as amounts to predict."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from actune.errors import DataError
+from actune.options import show
+from workers.datasets.source import Array
+from workers.datasets.targets import guess_task
+
+
+@dataclass(frozen=True)
+class Targets:
+    task: str
+    labels: dict[str, Array]  # by key
+    names: list[str] = field(default_factory=list)  # for regression
+    note: str | None = None
+
+
+def _missing(key: str, row: int, value: object) -> DataError:
+    return DataError(f"`{key}` has {show(value)} in row {row}, which is no label: fill it in, or remove that example")
+
+
+def _from_objects(y: Array, key: str) -> Array:
+    """A plug-in may give a pandas column, which holds Python objects."""
+    for place, value in np.ndenumerate(y):
+        if not isinstance(value, str | bytes | numbers.Real | np.bool_) or value != value:
+            raise _missing(key, place[0], value)
+    return np.array(y.tolist())
+
+
+def _checked(y: Array, key: str) -> Array:
+    """One row for each example, of text or finite numbers."""
+    if y.ndim not in (1, 2) or not y.size:
+        raise DataError(
+            f"`{key}` must hold one label, or one row of targets, for each example, but has shape {y.shape}"
+        )
+    y = y.reshape(len(y), -1)
+    if y.dtype.kind == "O":
+        y = _from_objects(y, key)
+    if y.dtype.kind == "S":
+        y = np.char.decode(y, "utf-8", "backslashreplace")
+    if y.dtype.kind not in "biufU":
+        raise DataError(f"`{key}` must hold text or real numbers, but holds {y.dtype}")
+    if y.dtype.kind == "f" and len(odd := np.argwhere(~np.isfinite(y))):
+        raise _missing(key, odd[0, 0], float(y[tuple(odd[0])]))
+    return y
+
+
+def _refuse_unlike(arrays: Mapping[str, Array]) -> None:
+    (first_key, first), *others = arrays.items()
+    for key, y in others:
+        if (y.dtype.kind == "U") != (first.dtype.kind == "U"):
+            raise DataError(f"one of `{first_key}` and `{key}` holds text and the other numbers: save them alike")
+        if y.shape[1] != first.shape[1]:
+            raise DataError(
+                f"`{first_key}` has {first.shape[1]} values for each example, but `{key}` has {y.shape[1]}: "
+                "save them alike"
+            )
+
+
+def _is_one_hot(y: Array) -> bool:
+    return y.dtype.kind != "U" and y.shape[1] > 1 and bool(np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())
+
+
+def _text_classes(arrays: Mapping[str, Array]) -> Targets:
+    return Targets("classification", {key: y[:, 0] for key, y in arrays.items()})
+
+
+def _pooled(arrays: Mapping[str, Array]) -> Array:
+    return np.concatenate([y[:, 0] for y in arrays.values()], dtype=np.float64)
+
+
+def _number_classes(arrays: Mapping[str, Array], note: str | None) -> Targets:
+    values = _pooled(arrays)
+    odd = values[(values != np.round(values)) | (np.abs(values) >= 2**63)]
+    if len(odd) and guess_task(values).task == "regression":
+        raise DataError(
+            f"`{next(iter(arrays))}` holds amounts such as {odd[0]:g}, which is no class label: set `task: regression`"
+        )
+    labels = {key: y[:, 0] if len(odd) else y[:, 0].astype(np.int64) for key, y in arrays.items()}
+    return Targets("classification", labels, note=note)
+
+
+def _amounts(arrays: Mapping[str, Array], note: str | None) -> Targets:
+    width = next(iter(arrays.values())).shape[1]
+    names = ["y"] if width == 1 else [f"y{column}" for column in range(width)]
+    return Targets("regression", {key: y.astype(np.float64) for key, y in arrays.items()}, names, note)
+
+
+def read_targets(given: Mapping[str, Array], task: str | None) -> Targets:
+    """`given` has each split's labels by key, the training split's first."""
+    task = task if task in ("classification", "regression") else None
+    arrays = {key: _checked(y, key) for key, y in given.items()}
+    key, first = next(iter(arrays.items()))
+    if task != "regression" and all(y.shape[1] == 1 or _is_one_hot(y) for y in arrays.values()):
+        one_hot = {name: y.argmax(1)[:, None] for name, y in arrays.items() if y.shape[1] > 1}
+        task = "classification" if one_hot else task
+        arrays |= one_hot
+    _refuse_unlike(arrays)
+    is_text, width = first.dtype.kind == "U", arrays[key].shape[1]
+    if width > 1 and (is_text or task == "classification"):
+        raise DataError(
+            f"`{key}` must hold one label, or one one-hot row, for each example, but has shape {first.shape}: "
+            "for several amounts, save numbers and set `task: regression`"
+        )
+    if is_text:
+        if task == "regression":
+            raise DataError(f"regression needs numbers, but `{key}` holds text: save it with .astype(float)")
+        return _text_classes(arrays)
+    note = None
+    if task is None and width > 1:
+        note = f"The rows of `{key}` are not all one-hot, so they were taken for {width} amounts to predict."
+    elif task is None:
+        task, note = guess_task(_pooled(arrays))
+    return _number_classes(arrays, note) if task == "classification" else _amounts(arrays, note)
