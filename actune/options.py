@@ -50,12 +50,13 @@ class Option:
     choices: tuple[str, ...] = ()
     length: tuple[int, int] | None = None  # a list of this many values, each checked as above
     required: bool = False
+    or_one: bool = False  # with `length`: a single value may stand in place of the list
 
     def check(self, value: Any) -> Any:
         """Return `value` as plain data of this option's kind, or raise SettingError."""
         if value is None and self.default is None and not self.required:
             return None
-        if self.length is None:
+        if self.length is None or (self.or_one and not isinstance(value, list | tuple)):
             return self._check_one(value)
         fewest, most = self.length
         if not isinstance(value, list | tuple) or not fewest <= len(value) <= most:

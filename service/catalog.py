@@ -57,9 +57,10 @@ def _value_schema(option: Option, may_vary: bool) -> dict[str, Any]:
     }
     one: dict[str, Any] = {"type": _JSON_TYPES[option.kind], **{k: v for k, v in limits.items() if v is not None}}
     one |= {"enum": list(option.choices)} if option.choices else {}
+    alone = [one] if option.or_one else []
     if option.length:
         one = {"type": "array", "items": one, "minItems": option.length[0], "maxItems": option.length[1]}
-    forms = [one, *[{"type": "null"}] * (option.default is None)]
+    forms = [*alone, one, *[{"type": "null"}] * (option.default is None)]
     if may_vary:
         forms.append(
             _object({"choices": {"type": "array", "items": {"anyOf": list(forms)}, "minItems": 1}}, ["choices"])

@@ -1,0 +1,192 @@
+"""Reads a table twice in chunks: to learn its columns, then to encode them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from actune.errors import DataError
+from actune.options import show
+from actune.tables.cells import numbered_name, same_name
+from actune.tables.features import Feature
+from workers.datasets.columns import Column, usual_decimal
+from workers.datasets.headers import unknown_column
+from workers.datasets.identifiers import Numbering
+from workers.datasets.labels import Labels, Target, read_labels
+from workers.datasets.source import Array, Part, Source, chunk_rows, picked
+from workers.datasets.table_files import open_table
+
+_MOST_FEATURES = 100_000
+_ROW_NUMBERS = "row numbers (list it under `keep` to use it)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of the `table` data set."""
+
+    targets: list[str]
+    task: str | None
+    header: bool | None
+    ignore: list[str]
+    keep: list[str]
+    categorical: list[str]
+    exact_labels: bool
+    decimal: str | None
+    date_order: str | None
+    encoding: str
+
+
+def _shown_names(names: list[str]) -> list[str]:
+    """Each blank in the header gets the name that pandas gives it, so that settings and reports can name it."""
+    shown, taken = list(names), set(names)
+    for place, name in enumerate(names):
+        if not name:
+            choices = (f"Unnamed: {place}" + (f".{count}" if count else "") for count in range(len(names) + 1))
+            shown[place] = next(choice for choice in choices if choice not in taken)
+    return shown
+
+
+class TableReader:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.name, self.settings = path.name, settings
+        self.notes: list[str] = []
+        self.file = open_table(path, settings.targets[0], settings.header, settings.encoding)
+        self.names = _shown_names(self.file.names)
+        self.places = {same_name(name): place for place, name in enumerate(self.names)}
+        if len(self.places) < len(self.names):
+            [(repeated, _)] = Counter(map(same_name, self.names)).most_common(1)
+            raise DataError(f"{self.name} has more than one column named {show(repeated)}")
+
+        self.targets = {place: Target(self.names[place]) for place in self._target_places()}
+        self.categorical = set(self._places_of(settings.categorical))
+        self.kept = set(self._places_of(settings.keep))
+        ignored = set(self._places_of(settings.ignore)) - set(self.targets)
+        if both := ignored & self.kept:
+            raise DataError(f"column {show(self.names[min(both)])} is under both `ignore` and `keep`")
+        self.left_out = {**self.file.left_out, **{self.names[place]: "listed under `ignore`" for place in ignored}}
+
+        used = [place for place in range(len(self.names)) if place not in ignored and place not in self.targets]
+        # A stored description has a blank name as it is, but for the first column, which is there only if kept.
+        self.columns = {place: Column(self.file.names[place] if place else self.names[0]) for place in used}
+        self.numberings = {place: Numbering(self.names[place]) for place in used}
+
+    def _places_of(self, names: list[str]) -> list[int]:
+        for name in names:
+            if same_name(name) not in self.places:
+                raise DataError(f"{self.name}: {unknown_column(name, self.names)}")
+        return [self.places[same_name(name)] for name in names]
+
+    def _target_places(self) -> list[int]:
+        last = len(self.names) - 1
+        headless = self.settings.header is False and self.names[last] == numbered_name(last)
+        if headless and self.settings.targets == ["target"]:
+            self.notes.append(f"The file has no header, so the last column, {self.names[last]}, is the target.")
+            return [last]
+        places = self._places_of(self.settings.targets)
+        if len(set(places)) < len(places):
+            raise DataError("`target` names a column twice")
+        return places
+
+    def _survey(self) -> None:
+        rows = 0
+        for chunk in self.file.chunks([*self.columns, *self.targets]):
+            rows += len(chunk.rows)
+            for place, column in self.columns.items():
+                column.see(chunk.columns[place], chunk.rows)
+                self.numberings[place].see(chunk.columns[place])
+            for place, target in self.targets.items():
+                target.see(chunk.columns[place], chunk.rows)
+        if not rows:
+            raise DataError(f"{self.name} has a header but no rows")
+
+    def _leave_out(self, place: int, reason: str) -> None:
+        del self.columns[place]
+        self.left_out[self.names[place]] = reason
+
+    def _leave_out_blanks(self) -> None:
+        for place, column in list(self.columns.items()):
+            if not column.present:
+                self._leave_out(place, "empty")
+            elif place == 0 and column.name.startswith("Unnamed: 0") and place not in self.kept:
+                # pandas and R write a frame's index there, whatever it holds.
+                self._leave_out(
+                    place, _ROW_NUMBERS if column.is_numeric else "row names (list it under `keep` to use it)"
+                )
+
+    def _leave_out_identifiers(self, labels: Labels) -> None:
+        is_sorted = labels.is_sorted
+        has_y = "y" in self.places and self.places["y"] in self.columns
+        indices = 0 if 0 in self.columns or not self.names[0].startswith("Unnamed: 0") else 1  # at the left edge
+        for place, column in list(self.columns.items()):
+            numbering, leading = self.numberings[place], place == indices
+            if place in self.kept or place in self.categorical:
+                continue
+            # Beside a Y, an X is a coordinate. And a table's only feature is a feature unless its name says otherwise.
+            needed = (numbering.maybe_from_r and has_y) or (len(self.columns) == 1 and not numbering.is_identifier)
+            if not needed and numbering.numbers_rows(leading, leading and indices > 0, is_sorted):
+                self._leave_out(place, _ROW_NUMBERS)
+                indices += leading
+            elif numbering.names_rows(column):
+                self._leave_out(place, "an identifier: nearly every row has a different text")
+            elif numbering.is_count and is_sorted:
+                self.notes.append(
+                    f"Column {show(column.name)} goes up by one in each row, and the rows are sorted by the target. "
+                    "It is used as a feature. If it only numbers the rows, list it under `ignore`."
+                )
+            elif numbering.is_identifier and not numbering.is_saved_index and numbering.is_whole:
+                self.notes.append(
+                    f"Column {show(column.name)} is named like an identifier, but is used as a number. "
+                    "If its numbers are only names, list it under `categorical` or `ignore`."
+                )
+
+    def _settle(self) -> tuple[Labels, dict[int, Feature], dict[int, str]]:
+        """The labels, then each used column's feature and decimal mark."""
+        settings, targets = self.settings, list(self.targets.values())
+        self._leave_out_blanks()
+        target_columns = [target.column for target in targets]
+        decimal = settings.decimal or usual_decimal(self.columns.values(), target_columns, self.file.delimiter)
+        labels = read_labels(targets, settings.task, decimal, settings.exact_labels)
+        self._leave_out_identifiers(labels)
+        features, decimals = {}, {}
+        for place, column in self.columns.items():
+            features[place] = column.feature(place in self.categorical, settings.date_order)
+            decimals[place] = column.decimal(decimal) if features[place].kind == "number" else "."
+        return labels, features, decimals
+
+    def source(self) -> Source:
+        self._survey()
+        try:
+            labels, features, decimals = self._settle()
+        except DataError as error:
+            raise DataError(f"{self.name}{',' if str(error).startswith('row ') else ':'} {error}") from None
+        width = sum(feature.width for feature in features.values())
+        if not width:
+            reasons = "".join(f"; {show(name)}: {reason}" for name, reason in list(self.left_out.items())[:10])
+            raise DataError(f"{self.name} has no column to learn from{reasons}")
+        if width > _MOST_FEATURES:
+            raise DataError(f"{self.name} gives {width} features, but a table must give 1 to {_MOST_FEATURES}")
+        file = self.file  # so that what the survey gathered can be freed
+
+        def encoded() -> Iterator[Array]:
+            size = chunk_rows([width])
+            for chunk in file.chunks(list(features)):
+                for start in range(0, len(chunk.rows), size):
+                    blocks = [
+                        feature.encode(chunk.columns[place][start : start + size], decimals[place])
+                        for place, feature in features.items()
+                    ]
+                    yield np.concatenate(blocks, axis=1, dtype=np.float64)
+
+        kinds = {place: feature.kind for place, feature in features.items()} | dict.fromkeys(self.targets, "target")
+        return Source(
+            (width,),
+            {"train": Part(labels.values, lambda indices: picked(encoded(), indices))},
+            preprocessing={"columns": [feature.describe() for feature in features.values()]},
+            task=labels.task,
+            targets=[target.name for target in self.targets.values()] if labels.task == "regression" else (),
+            columns={self.names[place]: kinds[place] for place in sorted(kinds)},
+            left_out=self.left_out,
+            notes=[*self.notes, *labels.notes],
+        )
