@@ -23,17 +23,17 @@ def leave_out_usage_reports() -> None:
             command = [sys.executable, "-P", "-m", __name__, *command[script:]]
         return start_process(command, process_type, *arguments, **options)
 
-    services.start_ray_process = start  # type: ignore[assignment]
+    services.start_ray_process = start
 
 
-async def _report_nothing(_: object) -> None:
+async def _report_nothing(self: object) -> None:
     """The module itself stays loaded, because the dashboard's page asks it whether statistics are on."""
 
 
 def main() -> None:
     from ray.dashboard.modules.usage_stats.usage_stats_head import UsageStatsHead
 
-    UsageStatsHead.run = _report_nothing  # type: ignore[method-assign, assignment]
+    UsageStatsHead.run = _report_nothing  # type: ignore[method-assign]
     del sys.argv[0]
     runpy.run_path(sys.argv[0], run_name="__main__")
 

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from outside import Guard
 from processes import FAULTS, ROOT, Server, descendants, eventually, free_port, kill
 from studies import TINY, slow
 
@@ -29,6 +31,7 @@ SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 class Compose:
     def __init__(self, postgres):
         self.folder, self.running = Path(tempfile.mkdtemp(prefix="compose-", dir="/tmp")), []
+        self.guard = Guard(self.folder)
         self.words = {
             "postgresql://actune@postgres:5432/actune": postgres.new_database(),
             **dict.fromkeys(("ray-head", "0.0.0.0"), "127.0.0.2"),
@@ -41,7 +44,8 @@ class Compose:
 
     def environment(self, service):
         own = {name: self.local(value) for name, value in SERVICES[service].get("environment", {}).items()}
-        return {**os.environ, **own, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        return self.guard.over({**os.environ, **own, "PATH": path})
 
     def command(self, service):
         return shlex.split(self.local(SERVICES[service]["command"]))
@@ -120,6 +124,9 @@ def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
                 on_gpus.wait(timeout=120, progress=False)
             assert sorted(error[-9:] for error in on_gpus.trials().error) == ["devices=0"] * 2 + ["devices=1"] * 2
             assert study.export("model", tmp_path / "model").stat().st_size > 1000
+        assert compose.guard.homes("dashboard.py") and compose.guard.homes("default_worker.py")
+        # Python's HTTP server, which serves a node's metrics, looks up the machine's own name as it starts.
+        assert {entry["refused"] for entry in compose.guard.refused()} <= {socket.gethostname()}
 
 
 def test_sqlite_is_refused_for_a_remote_cluster():
