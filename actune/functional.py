@@ -33,7 +33,7 @@ def _fractional(base: str, x: Tensor, order: Tensor | float, method: str, step: 
         # Reading the values would break the trace, or stall the device.
         order = torch.where((order >= low - _SLACK) & (order <= high + _SLACK), order, torch.nan)
     elif order.numel():
-        for extreme in map(float, order.detach().aminmax()):
+        for extreme in map(float, order.detach().double().aminmax()):
             if not low - _SLACK <= extreme <= high + _SLACK:
                 raise SettingError(f"fractional_{base} takes orders from {low:g} to {high:g}, got {extreme:g}")
     if order.dim():

@@ -18,7 +18,7 @@ from actune.models.resnet import Block
 
 _FEWEST_VALUES = 2**15  # below this, the calls cost more than the passes that they save
 _FIXED = {repr(ACTIVATIONS.build(name, None)): Fixed(name) for name in BRANCHES if name in ACTIVATIONS}
-_NOTHING = torch.empty(0)
+_NOTHING = torch.empty(0, dtype=torch.float32, device="cpu")
 
 Step = Callable[[Tensor], Tensor]
 _Activation = tuple[Formula, Bounds, Tensor]
@@ -30,6 +30,11 @@ def _is_plain(module: nn.Module, home: str = "torch.") -> bool:
     return type(module).__module__.startswith(home) and not hooked and "forward" not in vars(module)
 
 
+def _by_channel(activation: nn.Module, rank: int) -> bool:
+    """Whether its shapes, if it has several, lie along the second of an input's `rank` dimensions."""
+    return not (isinstance(activation, adaptive.Adaptive) and activation.features) or activation.dim in (1, 1 - rank)
+
+
 def _fusable(layer: object, activation: nn.Module | None) -> _Activation | None:
     """What `activation` computes, if it can be fused with the `layer` before it."""
     if not (isinstance(layer, batch_norm.Norm | nn.Linear) and _is_plain(layer) and layer.bias is not None):
@@ -39,7 +44,9 @@ def _fusable(layer: object, activation: nn.Module | None) -> _Activation | None:
     if activation is None:
         return Identity(), None, _NOTHING
     if isinstance(activation, adaptive.Adaptive) and _is_plain(activation, adaptive.__name__):
-        per_channel = (activation.features, activation.dim) == (layer.bias.shape, 1)
+        per_channel = activation.features == layer.bias.shape and (
+            not isinstance(layer, nn.Linear) or _by_channel(activation, 2)
+        )
         return (
             (activation.formula, activation.bounds, activation.weight)
             if per_channel or not activation.features
@@ -71,8 +78,8 @@ class _Normalised:
         self.norm, self.activation, self.found = norm, activation, _fusable(norm, activation)
 
     def __call__(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        norm, large = self.norm, x.numel() >= max(_FEWEST_VALUES, 2 * x.shape[1])
-        if self.found and large and x.dtype in (torch.float32, torch.bfloat16):
+        norm, worthwhile = self.norm, x.numel() >= _FEWEST_VALUES and _by_channel(self.activation, x.dim())
+        if self.found and worthwhile and batch_norm.fits(x, shortcut, norm, self.found[2]):
             return batch_norm.normalised(x, shortcut, norm, *self.found)
         result: Tensor = self.activation(norm(x) if shortcut is None else norm(x) + shortcut)
         return result
@@ -88,8 +95,8 @@ class _Dense:
         self.stack.layers.append(dense.Layer(linear, *found))
 
     def __call__(self, x: Tensor) -> Tensor:
-        fits = x.dim() == 2 and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        return self.stack(x) if fits and self.modules[0].training else _in_turn(self.modules, x)
+        wanted = self.modules[0].training and not torch.is_autocast_enabled("cpu")
+        return self.stack(x) if wanted and self.stack.fits(x) else _in_turn(self.modules, x)
 
 
 def _steps(layers: Sequence[nn.Module]) -> list[Step]:

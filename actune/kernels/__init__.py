@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from actune.errors import SettingError
-from actune.kernels import inductor, plain, tables
+from actune.kernels import forks, inductor, plain, tables
 from actune.kernels.formulas import Formula
+from actune.kernels.safety import ordinary
+from actune.kernels.safety import traced as traced
 from actune.options import unknown
 
 Path = Literal["auto", "fused", "plain"]
@@ -37,7 +39,8 @@ def use(path: Path) -> None:
 
 @functools.cache
 def _cpu() -> inductor.Runner:
-    return import_module("actune.kernels.cpu").run if find_spec("llvmlite") else plain.run
+    with forks.BUILDING:
+        return import_module("actune.kernels.cpu").run if find_spec("llvmlite") else plain.run
 
 
 def _runner(formula: Formula, x: Tensor, parameters: Tensor) -> inductor.Runner:
@@ -47,27 +50,11 @@ def _runner(formula: Formula, x: Tensor, parameters: Tensor) -> inductor.Runner:
         return plain.run
     if x.is_cpu and parameters.is_cpu:
         return _cpu()
-    if x.is_cuda:
+    if x.is_cuda and parameters.is_cuda:
         _gpu_calls[formula] += 1
         if _path == "fused" or _gpu_calls[formula] > _GPU_CALLS_BEFORE_COMPILING:
             return inductor.run
     return plain.run
-
-
-def _ordinary(tensor: Tensor) -> bool:
-    """Whether `tensor` is plain memory, rather than a tracer's or a transform's stand-in."""
-    return type(tensor) in (Tensor, torch.nn.Parameter) and torch._C._has_storage(tensor)
-
-
-def traced() -> bool:
-    """Whether a compiler, an exporter or a function transform needs to see ordinary operators."""
-    return (
-        torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._is_tracing()
-        or torch.autograd.forward_ad._current_level >= 0
-    )
 
 
 def not_outward(grad: _Values, raw: _Values, held: _Values) -> _Values:
@@ -113,9 +100,9 @@ class _Activation(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, raw = ctx.saved_tensors
         # Grad mode is on here only when a higher derivative will be taken.
-        if torch.is_grad_enabled() or traced() or not _ordinary(grad):
+        if torch.is_grad_enabled() or traced() or not (ordinary(grad) and ordinary(x) and ordinary(raw)):
             run: inductor.Runner = plain.run
-            held = bounded(raw, ctx.bounds)
+            grad, held = grad.to_dense(), bounded(raw, ctx.bounds)
         else:
             run, held = _runner(ctx.formula, x, raw), raw.clamp(*ctx.bounds) if ctx.bounds else raw
         by_x, by_raw = run(ctx.formula, x, held, grad)
@@ -126,11 +113,13 @@ class _Activation(torch.autograd.Function):
 def apply(formula: Formula, x: Tensor, parameters: Tensor, bounds: Bounds = None) -> Tensor:
     """`parameters` broadcast to `x`; a formula that takes several has them stacked in front."""
     if not x.is_floating_point():
+        if x.is_complex():
+            raise SettingError(f"activations take real numbers, got {x.dtype}: pass the real and imaginary parts apart")
         x = x.to(torch.get_default_dtype())
     dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
     if parameters.dtype != dtype:
         parameters = parameters.to(dtype)
-    if traced() or not (_ordinary(x) and _ordinary(parameters)):
+    if traced() or not (ordinary(x) and ordinary(parameters)):
         return plain.run(formula, x, bounded(parameters, bounds), None)[0]
     result: Tensor = _Activation.apply(formula, x, parameters, bounds)
     return result

@@ -3,12 +3,13 @@
 Apart they take up to five each way, and keep two more tensors for the backward pass.
 """
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from actune.kernels import Bounds, cpu, not_outward
+from actune.kernels import Bounds, bounded, cpu, not_outward, plain, safety
 from actune.kernels.formulas import Formula
 from actune.kernels.geometry import dense
 from actune.kernels.passes import Activate, Combine, Moments, Normalise
@@ -16,20 +17,39 @@ from actune.kernels.passes import Activate, Combine, Moments, Normalise
 Norm = nn.BatchNorm1d | nn.BatchNorm2d
 
 
+def _moments(x: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
+    """Each channel's mean less `centre`, and its variance."""
+    sums = cpu.by_channel(Moments(), [x], x, centre[None])
+    assert sums is not None
+    offset, square = sums / (x.numel() // x.shape[1])
+    return offset, (square - offset * offset).clamp_min_(0)
+
+
 def _statistics(x: Tensor, norm: Norm) -> tuple[Tensor, Tensor]:
     """Each channel's mean and variance. In training they are the batch's, and move the running ones."""
     assert norm.running_mean is not None and norm.running_var is not None and norm.num_batches_tracked is not None
     if not norm.training:
         return norm.running_mean, norm.running_var
-    count, centre = x.numel() // x.shape[1], x.as_strided([x.shape[1]], [x.stride(1)]).float()
-    sums = cpu.by_channel(Moments(), [x], x, centre[None])
-    assert sums is not None and norm.momentum is not None
-    offset, square = sums / count
-    mean, variance = centre + offset, (square - offset * offset).clamp_min_(0)
+    assert norm.momentum is not None
+    count, centre = x.numel() // x.shape[1], norm.running_mean
+    offset, variance = _moments(x, centre)
+    # The variance cancels unless the centre is near the mean. The running mean is, after the first few steps.
+    if not (offset * offset / (variance + norm.eps)).max().item() <= 1:
+        centre = x.mean([0, *range(2, x.dim())], dtype=torch.float32)
+        offset, variance = _moments(x, centre)
+    mean = centre + offset
     norm.running_mean.lerp_(mean, norm.momentum)
     norm.running_var.lerp_(variance * (count / (count - 1)), norm.momentum)
     norm.num_batches_tracked.add_(1)
     return mean, variance
+
+
+def _plain(settings: Any, x: Tensor, weight: Tensor, bias: Tensor, raw: Tensor, *shortcut: Tensor) -> Tensor:
+    """The training pass as ordinary operators. It leaves the running statistics alone."""
+    norm, formula, bounds = settings
+    summed = sum(shortcut, nn.functional.batch_norm(x, None, None, weight, bias, training=True, eps=norm.eps))
+    held = bounded(raw, bounds).view(*raw.shape, *[1] * (x.dim() - 2))
+    return plain.run(formula, summed, held, None)[0]
 
 
 class _Normalised(torch.autograd.Function):
@@ -46,13 +66,20 @@ class _Normalised(torch.autograd.Function):
         parameters = torch.cat([torch.stack([mean, weight * inverse, bias]), held])
         extra = [] if shortcut is None else [shortcut]
         cpu.by_channel(Normalise(Activate(formula, False), bool(extra)), [x, *extra], out, parameters)
-        ctx.save_for_backward(x, parameters, inverse, raw, *extra)
+        ctx.save_for_backward(x, parameters, inverse, weight, bias, raw, *extra)
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, parameters, inverse, raw, *extra), (_, formula, bounds) = ctx.saved_tensors, ctx.settings
+        x, parameters, inverse, weight, bias, raw, *extra = ctx.saved_tensors
+        _, formula, bounds = ctx.settings
+        if not (
+            safety.on_cpu(safety.FLOAT32_OR_BFLOAT16, grad, x, *extra) and safety.on_cpu(safety.FLOAT32, parameters)
+        ):
+            function = functools.partial(_plain, ctx.settings)
+            by_x, *others = safety.plain_gradients(function, [x, weight, bias, raw, *extra], grad)
+            return by_x, others[3] if extra else None, *others[:3], None
         by_sum = torch.empty_like(x)
         sums = cpu.by_channel(Normalise(Activate(formula, True), bool(extra)), [x, grad, *extra], by_sum, parameters)
         assert sums is not None
@@ -60,16 +87,25 @@ class _Normalised(torch.autograd.Function):
         by_bias, by_weight = sums[0], sums[1] * inverse
         slope = by_weight * inverse * scale / -count
         by_x = torch.empty_like(x) if extra else by_sum
-        cpu.by_channel(
-            Combine(), [by_sum, x], by_x, torch.stack([scale, slope, scale * by_bias / -count - slope * mean])
-        )
+        cpu.by_channel(Combine(), [by_sum, x], by_x, torch.stack([scale, slope, scale * by_bias / -count, mean]))
         by_raw = sums[2:].sum_to_size(raw.shape)
         by_raw = not_outward(by_raw, raw, raw.clamp(*bounds)) if bounds else by_raw
         return by_x, by_sum if extra else None, by_weight, by_bias, by_raw, None
 
 
+def fits(x: Tensor, shortcut: Tensor | None, norm: Norm, raw: Tensor) -> bool:
+    """Whether `normalised` may be given these."""
+    inputs = [x] if shortcut is None else [x, shortcut]
+    state: list[Any] = [norm.weight, norm.bias, norm.running_mean, norm.running_var]
+    if not (safety.on_cpu(safety.FLOAT32_OR_BFLOAT16, *inputs) and safety.on_cpu(safety.FLOAT32, *state, raw)):
+        return False
+    if x.dim() not in ((4,) if isinstance(norm, nn.BatchNorm2d) else (2, 3)) or inputs[-1].shape != x.shape:
+        return False
+    return x.shape[1] == norm.num_features and x.numel() > x.shape[1]
+
+
 def normalised(x: Tensor, shortcut: Tensor | None, norm: Norm, formula: Formula, bounds: Bounds, raw: Tensor) -> Tensor:
-    """formula(norm(x) + shortcut), for float32 or bfloat16. `raw` is per layer or per channel."""
+    """formula(norm(x) + shortcut), for tensors that `fits` accepts. `raw` is per layer or per channel."""
     raw = raw.view(formula.arity, -1 if formula.arity else 1)
     with torch.set_grad_enabled(norm.training):  # the backward pass is that of a batch's own statistics
         result: Tensor = _Normalised.apply(x, shortcut, norm.weight, norm.bias, raw, (norm, formula, bounds))

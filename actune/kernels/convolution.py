@@ -11,11 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from actune.kernels import cpu, machine_code, winograd
+from actune.kernels import cpu, forks, machine_code, safety, winograd
 from actune.kernels.function import pack
 from actune.kernels.winograd import BLOCK, LANES, POINTS, SIDE
 
-_TAPS = torch.kron(*[torch.tensor(winograd.TAPS, dtype=torch.float64)] * 2).float()  # (points, 9)
+_TAPS = torch.kron(*[torch.tensor(winograd.TAPS, dtype=torch.float64, device="cpu")] * 2).float()  # (points, 9)
 _TURNED = _TAPS.flip(1)
 _MOST_CHANNELS = 512  # transformed filters are four times as large, and each thread has a gradient of its own
 # The share filled, and a thread's pixels for each channel. Torch's bfloat16 is twice as hard to beat.
@@ -24,7 +24,9 @@ _NEEDS = {torch.float32: (0.4, 2), torch.bfloat16: (0.7, 16)}
 
 @functools.cache
 def _kernel(bfloat16: bool) -> machine_code.Function:
-    return machine_code.load(winograd.write(bfloat16, machine_code.WIDTH // 4), "convolve")[0]
+    with forks.BUILDING:
+        text = winograd.write(bfloat16, machine_code.WIDTH // 4)
+    return machine_code.load(text, "convolve")[0]
 
 
 def _parts(count: int, size: int) -> int:
@@ -54,6 +56,12 @@ def _sweep(x: Tensor, outputs: int, filters: Tensor | None, partner: Tensor | No
     return out, sums
 
 
+def _fits(x: Tensor, weight: Tensor) -> bool:
+    if not (safety.on_cpu(safety.FLOAT32_OR_BFLOAT16, x) and safety.on_cpu(safety.FLOAT32, weight)):
+        return False
+    return x.dim() == 4 and weight.shape[1:] == (x.shape[1], 3, 3) and x.numel() > 0 and weight.numel() > 0
+
+
 class _Convolved(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor | None:
@@ -62,8 +70,12 @@ class _Convolved(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
+    @torch.autocast("cpu", enabled=False)  # the kernel reads its filters as float32
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
+        if not (_fits(x, weight) and safety.on_cpu([x.dtype], grad)):
+            return safety.plain_gradients(lambda x, w: F.conv2d(x, w.to(x.dtype), padding=1), [x, weight], grad)
+        x = x.contiguous(memory_format=torch.channels_last)  # a saved-tensor hook may have changed its layout
         outputs, inputs = weight.shape[:2]
         filters = _filters(weight.transpose(0, 1), _TURNED) if ctx.needs_input_grad[0] else None
         by_x, sums = _sweep(grad.contiguous(memory_format=torch.channels_last), inputs, filters, x)
@@ -83,7 +95,7 @@ def covers(layer: nn.Conv2d) -> bool:
 
 def pays(x: Tensor, weight: Tensor) -> bool:
     """Whether it beats torch. Tiles and groups must be mostly full, and enough to repay transforming the filters."""
-    if x.dim() != 4 or _dtype(x) not in _NEEDS or max(channels := weight.shape[:2]) > _MOST_CHANNELS:
+    if not _fits(x, weight) or _dtype(x) not in _NEEDS or max(channels := weight.shape[:2]) > _MOST_CHANNELS:
         return False
     sizes = zip((*channels, *x.shape[2:]), (LANES, LANES, SIDE, SIDE), strict=True)
     filled = math.prod(size / (whole * _parts(size, whole)) for size, whole in sizes)
@@ -92,7 +104,9 @@ def pays(x: Tensor, weight: Tensor) -> bool:
 
 
 def convolved(x: Tensor, weight: Tensor) -> Tensor:
-    """conv2d(x, weight, padding=1), for float32 or bfloat16 images and float32 weights. It follows autocast."""
+    """conv2d(x, weight, padding=1). The kernel takes float32 or bfloat16 images, and follows autocast."""
+    if not _fits(x, weight) or _dtype(x) not in _NEEDS:
+        return F.conv2d(x, weight, padding=1)
     x = x.to(_dtype(x)).contiguous(memory_format=torch.channels_last)
     with torch.autocast("cpu", enabled=False):
         result: Tensor = _Convolved.apply(x, weight)

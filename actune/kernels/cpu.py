@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from actune.kernels import loops, machine_code
+from actune.kernels import forks, loops, machine_code
 from actune.kernels.formulas import Formula
 from actune.kernels.function import Packed, pack
 from actune.kernels.geometry import Geometry, dense, geometry
@@ -42,7 +42,8 @@ class _Plan(NamedTuple):
 
 @functools.cache
 def _kernel(variant: loops.Variant) -> _Kernel:
-    text, coefficients = loops.write(variant)
+    with forks.BUILDING:
+        text, coefficients = loops.write(variant)
     prepare, sweep = machine_code.load(text, "prepare", "sweep")
     return _Kernel(prepare, sweep, coefficients)
 
@@ -76,7 +77,7 @@ def _plan(
 
 def launch(sweep: machine_code.Function, arguments: Packed, chunks: int) -> None:
     arguments[0] = 0
-    if chunks > 1 and (threads := torch.get_num_threads()) > 1 and _parallel is not None:
+    if chunks > 1 and (threads := torch.get_num_threads()) > 1 and _parallel is not None and not forks.in_child:
         _parallel(sweep, arguments, threads, 0)
     else:
         sweep(arguments)

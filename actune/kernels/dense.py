@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from actune.kernels import Bounds, cpu, not_outward
+from actune.kernels import Bounds, bounded, cpu, not_outward, plain, safety
 from actune.kernels.formulas import Formula
 from actune.kernels.passes import Activate, Normalise
 
@@ -44,7 +44,9 @@ class _Buffers:
         self.by_weight, self.by_bias, by_raw = (grad.numpy() for grad in self.grads)
         units, arity, self.bounds = len(self.bias), layer.formula.arity, layer.bounds
         self.raw, self.by_raw = (array.reshape(arity, -1 if arity else units) for array in (raw, by_raw))
-        summed, out, table = torch.empty(rows, units), torch.empty(rows, units), torch.zeros(3 + arity, units)
+        like = self.grads[0]
+        summed, out = like.new_empty(rows, units), like.new_empty(rows, units)
+        table = like.new_zeros(3 + arity, units)
         table[1] = 1  # batch norm's pass, left with nothing to do but add the bias
         self.summed, self.out, self.table = summed.numpy(), out.numpy(), table.numpy()
         self.activate = cpu.bound(Normalise(Activate(layer.formula, False), False), [summed], out, table)
@@ -81,6 +83,20 @@ class Stack:
         self.layers: list[Layer] = []
         self.buffers: list[_Buffers] = []
 
+    def fits(self, x: Tensor) -> bool:
+        """Whether the kernels may be given these rows. The buffers hold on to the parameters, once checked."""
+        unchecked = [] if self.buffers else self.layers
+        parameters = [tensor for linear, *_, raw in unchecked for tensor in (linear.weight, linear.bias, raw)]
+        if not safety.on_cpu(safety.FLOAT32, x, *parameters):
+            return False
+        return x.dim() == 2 and len(x) > 0 and x.shape[1] == self.layers[0].linear.in_features
+
+    def _plain(self, x: Tensor) -> Tensor:
+        for linear, formula, bounds, raw in self.layers:
+            x = linear(x)
+            x = plain.run(formula, x, bounded(raw, bounds).to(x.dtype), None)[0]
+        return x
+
     def forward(self, x: Tensor) -> _Array:
         if not self.buffers or len(self.buffers[0].out) != len(x):
             self.buffers = [_Buffers(layer, len(x)) for layer in self.layers]
@@ -99,7 +115,12 @@ class Stack:
     @_QUIETLY
     def cross_entropy(self, x: Tensor, labels: Tensor) -> Tensor:
         """The mean loss of a model that is this stack alone, and its gradients, with no autograd to wait for."""
-        logits = self.forward(x.flatten(1)).T.copy()  # sums over a few classes are slow along a row
+        x = x.flatten(1)
+        if not self.fits(x):
+            loss = nn.functional.cross_entropy(self._plain(x), labels)
+            loss.backward()
+            return loss.detach()
+        logits = self.forward(x).T.copy()  # sums over a few classes are slow along a row
         logits -= logits.max(0)
         shares, right = np.exp(logits), (labels.numpy(), np.arange(len(x)))
         totals = shares.sum(0)
@@ -109,6 +130,7 @@ class Stack:
         return torch.scalar_tensor(float((np.log(totals) - logits[right]).sum()) / len(x))
 
     def __call__(self, x: Tensor) -> Tensor:
+        """For rows that `fits` accepts."""
         # One parameter is passed only so that autograd makes a backward pass.
         result: Tensor = _Stacked.apply(x, self.layers[0].linear.weight, self)
         return result
@@ -124,6 +146,8 @@ class _Stacked(torch.autograd.Function):
     @staticmethod
     @_QUIETLY
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, None]:
+        if not safety.on_cpu(safety.FLOAT32, grad):
+            grad = torch.empty(grad.shape, dtype=torch.float32, device="cpu").copy_(grad.to_dense())
         by_x = grad.new_empty(ctx.shape) if ctx.needs_input_grad[0] else None
-        ctx.stack.backward(grad.numpy(), by_x)
+        ctx.stack.backward(grad.detach().numpy(), by_x)
         return by_x, None, None

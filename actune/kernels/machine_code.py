@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import hashlib
 import os
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,13 @@ import llvmlite
 from llvmlite import binding
 
 from actune.home import home
+from actune.kernels.forks import BUILDING as _LOCK
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
 
 _CPU = binding.get_host_cpu_name()
 _FEATURES = binding.get_host_cpu_features()
-_LOCK = threading.Lock()
 _ENGINES: list[Any] = []  # an engine owns its code
 
 # Several registers to a vector: the formulas are long dependent chains, and these run side by side.

@@ -10,7 +10,7 @@ import torch
 from llvmlite import ir
 from torch import Tensor
 
-from actune.kernels import cpu, machine_code
+from actune.kernels import cpu, forks, machine_code, safety
 from actune.kernels.function import F32, I16, Function, integer, pack
 from actune.kernels.geometry import dense
 from actune.kernels.lanes import Lanes, where
@@ -62,9 +62,21 @@ def _write(f: Function, element: ir.Type, backward: bool) -> None:
 @functools.cache
 def _kernels(bfloat16: bool) -> list[machine_code.Function]:
     module, names = ir.Module("actune"), ("forward", "backward")
-    for backward, name in enumerate(names):
-        _write(Function(module, name, _WIDTH, _Arguments), I16 if bfloat16 else F32, bool(backward))
-    return machine_code.load(str(module), *names)
+    with forks.BUILDING:
+        for backward, name in enumerate(names):
+            _write(Function(module, name, _WIDTH, _Arguments), I16 if bfloat16 else F32, bool(backward))
+        text = str(module)
+    return machine_code.load(text, *names)
+
+
+def _plain(x: Tensor) -> Tensor:
+    return torch.nn.functional.max_pool2d(x, 2)
+
+
+def _fits(x: Tensor) -> bool:
+    if not safety.on_cpu(safety.FLOAT32_OR_BFLOAT16, x) or x.dim() != 4 or not x.numel():
+        return False
+    return x.shape[2] % 2 == x.shape[3] % 2 == 0 and x.is_contiguous(memory_format=torch.channels_last)
 
 
 def _pooled_like(x: Tensor) -> Tensor:
@@ -91,6 +103,8 @@ class _Pooled(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
+        if not (_fits(x) and safety.on_cpu([x.dtype], grad)):
+            return safety.plain_gradients(_plain, [x], grad)[0]
         if not grad.is_contiguous(memory_format=torch.channels_last):
             grad = dense(grad, _pooled_like(x))
         return _run(x, grad, torch.empty_like(x))
@@ -98,8 +112,5 @@ class _Pooled(torch.autograd.Function):
 
 def halved(x: Tensor) -> Tensor:
     """max_pool2d(x, 2)"""
-    whole = x.dim() == 4 and x.numel() and not (x.shape[2] % 2 or x.shape[3] % 2)
-    if whole and x.dtype in (torch.float32, torch.bfloat16) and x.is_contiguous(memory_format=torch.channels_last):
-        result: Tensor = _Pooled.apply(x)
-        return result
-    return torch.nn.functional.max_pool2d(x, 2)
+    result: Tensor = _Pooled.apply(x) if _fits(x) else _plain(x)
+    return result

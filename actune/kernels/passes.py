@@ -90,11 +90,11 @@ class Normalise(Pass):
 
 @dataclass(frozen=True)
 class Combine(Pass):
-    """c0 g + c1 x + c2: the gradient of batch norm's input."""
+    """c0 g + c1 (x - c3) + c2: the gradient of batch norm's input."""
 
     @property
     def counts(self) -> Counts:
-        return Counts(2, 3, 0)
+        return Counts(2, 4, 0)
 
     def element(self, m: Any, inputs: Sequence[Any], c: Sequence[Any]) -> Element:
-        return inputs[0] * c[0] + (inputs[1] * c[1] + c[2]), []
+        return inputs[0] * c[0] + ((inputs[1] - c[3]) * c[1] + c[2]), []
