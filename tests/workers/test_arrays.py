@@ -79,7 +79,7 @@ def sizes(source):
         ("Xtr,Ytr", "Xva,Yva", "Xte,Yte"),
         ("train_set_x,train_set_y", "Validation Data,Validation Labels", "test_data_x,test_data_y"),
         ("x,y", "x_eval,y_eval", "x_test,y_test"),
-        ("x,y_train", "x_valid,y_valid", "x_hold_out,y_hold_out"),
+        ("x,y_train", "x_val,y_valid", "x_hold_out,y_hold_out"),
         ("ecg_train_inputs,ecg_train_label", "ecg_val_inputs,ecg_val_label", "ecg_test_inputs,ecg_test_label"),
     ],
 )
@@ -179,6 +179,7 @@ def test_amounts_are_regression_targets(y, task, names):
     [
         (LABELS.astype(bool), ["0", "1"]),
         (LABELS.astype(np.float16), ["0", "1"]),
+        (LABELS.astype(bool).astype(object), ["False", "True"]),
         (LABELS + 0.5, ["0.5", "1.5"]),
         (np.array(["é".encode(), b"a"])[LABELS], ["a", "é"]),
         (np.array(["b", "a"], object)[LABELS], ["a", "b"]),
@@ -209,3 +210,25 @@ def test_a_guessed_task_is_noted():
 def test_bad_targets_are_refused(y, task, message):
     with pytest.raises(DataError, match=message):
         from_arrays({"x": ROWS, "y": y}, task=task)
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        ("NA", "missing"),
+        ("nan", "missing"),
+        ("low.", "'low' and 'low.'"),
+        ("Low", "'low' and 'Low'"),
+        ("low ", "'low' and 'low '"),
+    ],
+)
+def test_doubtful_text_labels_are_refused_unless_they_are_exact(odd, message):
+    arrays = {"x": ROWS, "y": ["low", "high", odd] * 10}
+    with pytest.raises(DataError, match=message):
+        from_arrays(arrays)
+    assert from_arrays(arrays, exact_labels=True).classes()[0] == sorted(["low", "high", odd])
+
+
+def test_an_empty_label_is_refused():
+    with pytest.raises(DataError, match="row 2.* missing"):
+        from_arrays({"x": ROWS, "y": ["low", "high", ""] * 10})

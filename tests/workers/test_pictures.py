@@ -115,6 +115,7 @@ def test_8_bit_values_saved_as_16_bits_stay_8_bit(decode, factor):
         (tiff(), np.full((5, 6), np.inf), "infinite"),
         (tiff(photometric="minisblack"), np.zeros((2, 5, 6), "u1"), "stack of several pages"),
         (tiff(photometric="minisblack", planarconfig="contig"), np.zeros((5, 6, 13), "u2"), "13 channels"),
+        (tiff(imagej=True, truncate=True), np.zeros((2, 5, 6), "u2"), "stack of several pages"),
         (netpbm, COLOUR, "save it as PNG or TIFF"),
         (lambda stem, _: stem.with_suffix(".tif").write_bytes(b"II*\0\x08"), None, "cannot read"),
     ],
@@ -149,3 +150,19 @@ def test_deep_images_are_turned_upright(tmp_path, orientation, suffix):
 def test_one_picture_runs_from_0_to_1(tmp_path, values, expected):
     tifffile.imwrite(tmp_path / "a.tif", values)
     assert np.array_equal(read_picture(tmp_path / "a.tif"), rgb(expected))
+
+
+@pytest.mark.parametrize(
+    ("save", "values"),
+    [
+        (tiff(), GREY),
+        (tiff(compression="lzw", predictor=True), COLOUR),
+        (tiff(compression="zlib", tile=(16, 16), byteorder=">"), COLOUR),
+        (planar_tiff, COLOUR),
+        (with_preview, COLOUR),
+        (lambda stem, values: tiff(photometric="miniswhite")(stem, 255 - values), GREY),
+    ],
+)
+def test_8_bit_tiffs_give_what_a_png_does(decode, save, values):
+    first, second = decode((save, values.astype("u1")), (png, values.astype("u1")))
+    assert first.dtype == np.uint8 and np.array_equal(first, second)

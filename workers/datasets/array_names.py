@@ -73,6 +73,18 @@ def _only(keys: list[str], role: str, split: str) -> str:
     return first
 
 
+def _align(xs: dict[str, list[str]], ys: dict[str, list[str]]) -> None:
+    """Rename groups so that `x_val` meets `y_valid`. Arrays that name no split are for training."""
+    for found in (xs, ys):
+        if "" in found and "train" not in found:
+            found["train"] = found.pop("")
+    for group in [group for group in xs if group not in ys]:
+        reading = split_name(group)
+        alike = [other for other in ys if other not in xs and reading and split_name(other) == reading]
+        if alike:
+            ys[group] = ys.pop(alike[0])
+
+
 def _not_found(keys: Collection[str]) -> DataError:
     return DataError(
         f"expected arrays x and y, or x_train, y_train, x_test and so on, but found {sorted(keys)[:12]}: "
@@ -111,17 +123,12 @@ def find_pairs(shapes: Shapes, inputs: str | None, target: str | None, settings:
     ys = _candidates([key for key in shapes if key not in named_inputs], "y", target)
     labels = {key for keys in ys.values() for key in keys}
     xs = _candidates([key for key in shapes if key not in labels], "x", inputs)
-    groups = [group for group in xs if group in ys]
-    if "" in groups and "train" in groups:
+    if all(group in found for group in ("", "train") for found in (xs, ys)):
         raise DataError(
             f"both `{xs[''][0]}` and `{xs['train'][0]}` could be the train split's x: add one pair to `ignore`"
         )
-    if "train" not in groups:  # arrays that name no split are for training, as in `x` with `y_train`
-        for found in (xs, ys):
-            if "" in found:
-                found.setdefault("train", found[""])
-                del found[""]
-        groups = [group for group in xs if group in ys]
+    _align(xs, ys)
+    groups = [group for group in xs if group in ys]
     wanted = {split: name and (_group(name, "") or name) for split, name in settings.items()}
     names, notes = assign_splits(groups, wanted)
     if "train" not in names:

@@ -2,12 +2,15 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
 from actune.errors import DataError
 from actune.options import show
+from actune.tables.cells import tidy
+from workers.datasets.labels import Target, read_labels
 from workers.datasets.source import Array
 from workers.datasets.targets import guess_task
 
@@ -17,7 +20,7 @@ class Targets:
     task: str
     labels: dict[str, Array]  # by key
     names: list[str] = field(default_factory=list)  # for regression
-    note: str | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 def _missing(key: str, row: int, value: object) -> DataError:
@@ -39,7 +42,7 @@ def _checked(y: Array, key: str) -> Array:
             f"`{key}` must hold one label, or one row of targets, for each example, but has shape {y.shape}"
         )
     y = y.reshape(len(y), -1)
-    if y.dtype.kind == "O":
+    if y.dtype.kind in "OT":
         y = _from_objects(y, key)
     if y.dtype.kind == "S":
         y = np.char.decode(y, "utf-8", "backslashreplace")
@@ -66,34 +69,50 @@ def _is_one_hot(y: Array) -> bool:
     return y.dtype.kind != "U" and y.shape[1] > 1 and bool(np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())
 
 
-def _text_classes(arrays: Mapping[str, Array]) -> Targets:
-    return Targets("classification", {key: y[:, 0] for key, y in arrays.items()})
+def _text_classes(arrays: Mapping[str, Array], exact: bool) -> Targets:
+    """Checked as a table's target is. The training labels are enough, as other splits may add no class."""
+    labels = {key: y[:, 0] for key, y in arrays.items()}
+    key, texts = next(iter(labels.items()))
+    target = Target(key)
+    target.see(tidy(pa.array(texts)), list(range(len(texts))))
+    checked = read_labels([target], "classification", None, exact)
+    # A table's reader would also merge `a` with `a `, and `1` with `1.0`. Here each keeps its spelling.
+    spellings: dict[object, str] = {}
+    for text, row in zip(*np.unique(texts, return_index=True), strict=True):
+        first = spellings.setdefault(checked.values[row], str(text))
+        if first != text and not exact:
+            raise DataError(
+                f"the labels {show(first)} and {show(str(text))} in `{key}` look like one class: "
+                "spell them alike or, if they are two, set `exact_labels: true`"
+            )
+    return Targets("classification", labels, notes=list(checked.notes))
 
 
 def _pooled(arrays: Mapping[str, Array]) -> Array:
     return np.concatenate([y[:, 0] for y in arrays.values()], dtype=np.float64)
 
 
-def _number_classes(arrays: Mapping[str, Array], note: str | None) -> Targets:
+def _number_classes(arrays: Mapping[str, Array], notes: list[str], exact: bool) -> Targets:
     values = _pooled(arrays)
     odd = values[(values != np.round(values)) | (np.abs(values) >= 2**63)]
-    if len(odd) and guess_task(values).task == "regression":
+    if len(odd) and not exact and guess_task(values).task == "regression":
         raise DataError(
             f"`{next(iter(arrays))}` holds amounts such as {odd[0]:g}, which is no class label: set `task: regression`"
         )
     labels = {key: y[:, 0] if len(odd) else y[:, 0].astype(np.int64) for key, y in arrays.items()}
-    return Targets("classification", labels, note=note)
+    return Targets("classification", labels, notes=notes)
 
 
-def _amounts(arrays: Mapping[str, Array], note: str | None) -> Targets:
+def _amounts(arrays: Mapping[str, Array], notes: list[str]) -> Targets:
     width = next(iter(arrays.values())).shape[1]
     names = ["y"] if width == 1 else [f"y{column}" for column in range(width)]
-    return Targets("regression", {key: y.astype(np.float64) for key, y in arrays.items()}, names, note)
+    return Targets("regression", {key: y.astype(np.float64) for key, y in arrays.items()}, names, notes)
 
 
-def read_targets(given: Mapping[str, Array], task: str | None) -> Targets:
-    """`given` has each split's labels by key, the training split's first."""
-    task = task if task in ("classification", "regression") else None
+def read_targets(given: Mapping[str, Array], task: str | None, exact: bool) -> Targets:
+    """`given` has each split's labels by key, the training split's first. With `exact`, every label is a class."""
+    if task not in ("classification", "regression"):
+        task = "classification" if exact else None
     arrays = {key: _checked(y, key) for key, y in given.items()}
     key, first = next(iter(arrays.items()))
     if task != "regression" and all(y.shape[1] == 1 or _is_one_hot(y) for y in arrays.values()):
@@ -110,10 +129,17 @@ def read_targets(given: Mapping[str, Array], task: str | None) -> Targets:
     if is_text:
         if task == "regression":
             raise DataError(f"regression needs numbers, but `{key}` holds text: save it with .astype(float)")
-        return _text_classes(arrays)
+        return _text_classes(arrays, exact)
     note = None
     if task is None and width > 1:
+        task = "regression"
         note = f"The rows of `{key}` are not all one-hot, so they were taken for {width} amounts to predict."
     elif task is None:
         task, note = guess_task(_pooled(arrays))
-    return _number_classes(arrays, note) if task == "classification" else _amounts(arrays, note)
+    notes = [note] if note else []
+    if task == "regression":
+        return _amounts(arrays, notes)
+    classes = _number_classes(arrays, notes, exact)
+    if first.shape[1] == 1 and all(y.dtype.kind == "O" for y in given.values()):  # named as Python prints them
+        return replace(classes, labels={key: y.reshape(-1).astype(str) for key, y in given.items()})
+    return classes

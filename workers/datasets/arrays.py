@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,34 @@ class _InMemory:
         return (array[start : start + size] for start in range(0, len(array), size))
 
 
-def _source(arrays: NpzFile | _InMemory, pairs: Pairs, layout: str | None, task: str | None) -> Source:
-    targets = read_targets({y: arrays.whole(y) for _, y in pairs.splits.values()}, task)
+@dataclass(frozen=True, kw_only=True)
+class _Settings:
+    """`ARRAY_OPTIONS`, and the study's task."""
+
+    task: str | None
+    layout: str | None
+    inputs: str | None = None
+    target: str | None = None
+    exact_labels: bool = False
+    ignore: Sequence[str] = ()
+    train_split: str | None = None
+    val_split: str | None = None
+    test_split: str | None = None
+
+
+def _pairs(arrays: NpzFile | _InMemory, settings: _Settings) -> Pairs:
+    for key in settings.ignore:
+        if key not in arrays.keys:
+            raise DataError(f"`ignore`: {unknown('array', key, arrays.keys)}")
+    shapes = {key: arrays.header(key)[0] for key in arrays.keys if key not in settings.ignore}
+    splits = {"train": settings.train_split, "val": settings.val_split, "test": settings.test_split}
+    return find_pairs(shapes, settings.inputs, settings.target, splits)
+
+
+def _source(arrays: NpzFile | _InMemory, settings: _Settings) -> Source:
+    pairs = _pairs(arrays, settings)
+    labels = {y: arrays.whole(y) for _, y in pairs.splits.values()}
+    targets = read_targets(labels, settings.task, settings.exact_labels)
     headers = {x: arrays.header(x) for x, _ in pairs.splits.values()}
     example = headers[pairs.splits["train"][0]][0][1:]
     for x, y in pairs.splits.values():
@@ -54,7 +80,7 @@ def _source(arrays: NpzFile | _InMemory, pairs: Pairs, layout: str | None, task:
         if sizes != (count, *example) or 0 in sizes:
             raise DataError(f"`{x}` has shape {sizes}, but {count} labels need {(count, *example)}")
     is_bytes = all(dtype == np.uint8 for _, dtype in headers.values())
-    layout, layout_note = (layout, None) if layout else guess_layout(example, is_bytes)
+    layout, layout_note = (settings.layout, None) if settings.layout else guess_layout(example, is_bytes)
     shape, arrange = arrangement(example, layout)
 
     def read(key: str, indices: Array) -> Iterator[Array]:
@@ -65,50 +91,35 @@ def _source(arrays: NpzFile | _InMemory, pairs: Pairs, layout: str | None, task:
         {split: Part(targets.labels[y], functools.partial(read, x)) for split, (x, y) in pairs.splits.items()},
         task=targets.task,
         targets=targets.names,
-        left_out=pairs.left_out,
-        notes=[note for note in (*pairs.notes, layout_note, targets.note) if note],
+        left_out=pairs.left_out | dict.fromkeys(settings.ignore, "listed in `ignore`"),
+        notes=[note for note in (*pairs.notes, layout_note, *targets.notes) if note],
     )
 
 
-def from_arrays(given: Mapping[str, Any], layout: str | None = None, task: str | None = None) -> Source:
-    arrays = _InMemory(given)
-    shapes = {key: arrays.header(key)[0] for key in arrays.keys}
-    return _source(arrays, find_pairs(shapes, None, None, {}), layout, task)
-
-
-def npz(
-    path: Path,
-    layout: str | None = None,
-    task: str | None = None,
-    inputs: str | None = None,
-    target: str | None = None,
-    ignore: Sequence[str] = (),
-    train_split: str | None = None,
-    val_split: str | None = None,
-    test_split: str | None = None,
+def from_arrays(
+    given: Mapping[str, Any], layout: str | None = None, task: str | None = None, **settings: Any
 ) -> Source:
+    """`settings` are any others of `ARRAY_OPTIONS`."""
+    return _source(_InMemory(given), _Settings(task=task, layout=layout, **settings))
+
+
+def npz(path: Path, layout: str | None = None, task: str | None = None, **settings: Any) -> Source:
     file = NpzFile(path)
-    for key in ignore:
-        if key not in file.keys:
-            raise DataError(f"`ignore`: {unknown('array', key, file.keys)}")
-    shapes = {key: file.header(key)[0] for key in file.keys if key not in ignore}
-    pairs = find_pairs(shapes, inputs, target, {"train": train_split, "val": val_split, "test": test_split})
-    source = _source(file, pairs, layout, task)
-    unused = dict.fromkeys(ignore, "listed in `ignore`") | dict.fromkeys(file.other_files, "not an array")
-    return replace(source, left_out={**source.left_out, **unused})
+    source = _source(file, _Settings(task=task, layout=layout, **settings))
+    return replace(source, left_out={**source.left_out, **dict.fromkeys(file.other_files, "not an array")})
 
 
+ARRAY_OPTIONS = {
+    "layout": LAYOUT,
+    "inputs": Option(str, None, "the name that stands for `x` in the arrays' names, where it is not recognised"),
+    "target": Option(str, None, "the name that stands for `y` in the arrays' names, where it is not recognised"),
+    "exact_labels": Option(bool, False, "take every different label for a class, even NA"),
+    "ignore": Option(str, [], "arrays to leave out", length=(0, 1000)),
+    **SPLIT_OPTIONS,
+}
 ENTRY = DatasetEntry(
     npz,
     "your arrays: x and y, or x_train, y_train, x_test and so on",
-    {
-        "path": PATH,
-        "layout": LAYOUT,
-        "inputs": Option(str, None, "the name that stands for `x` in the arrays' names, where it is not recognised"),
-        "target": Option(str, None, "the name that stands for `y` in the arrays' names, where it is not recognised"),
-        "ignore": Option(str, [], "arrays to leave out", length=(0, 1000)),
-        **SPLIT_OPTIONS,
-        **SUBSET_OPTIONS,
-    },
+    {"path": PATH, **ARRAY_OPTIONS, **SUBSET_OPTIONS},
     takes_task=True,
 )

@@ -63,7 +63,8 @@ def _source(layout: Layout, size: int | None, left_out: Mapping[str, str]) -> So
 
 def from_folders(paths: Mapping[str, Path], size: int | None) -> Source:
     """`paths` has the folder that holds each split's class folders."""
-    folders, left_out = {}, {}
+    folders = {}
+    left_out: dict[str, str] = {}
     for split, path in paths.items():
         folders[split], unused = scan(path)
         left_out |= {f"{path.name}/{place}": reason for place, reason in unused.items()}

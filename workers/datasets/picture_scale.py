@@ -9,11 +9,12 @@ from actune.errors import DataError
 from workers.datasets.pictures import (
     WHITE_16,
     Depth,
+    Header,
     Size,
     deep_rgb,
     deep_values,
-    depth_of,
     eight_bit_rgb,
+    header_of,
     is_widened,
     named,
 )
@@ -25,13 +26,17 @@ _WIDENING = WHITE_16 // 255
 _WHITE_14 = 2**14 - 1
 
 
-def _depths(files: Sequence[str]) -> dict[str, Depth]:
+def _headers(files: Sequence[str]) -> dict[str, Header]:
     """Of the files whose format can hold more than 8 bits."""
-    return {path: depth_of(path) for path in files if path.lower().endswith(_MAY_BE_DEEP)}
+    return {path: header_of(path) for path in files if path.lower().endswith(_MAY_BE_DEEP)}
+
+
+def _deep(headers: Mapping[str, Header]) -> dict[str, Depth]:
+    return {path: header.depth for path, header in headers.items() if header.depth is not Depth.EIGHT}
 
 
 def _needs_floats(depths: Mapping[str, Depth]) -> bool:
-    return any(not is_widened(deep_values(path)) for path, depth in depths.items() if depth is not Depth.EIGHT)
+    return any(not is_widened(deep_values(path)) for path in depths)
 
 
 def _one_of_each(files: Sequence[str], depths: Mapping[str, Depth]) -> dict[Depth, str]:
@@ -76,7 +81,7 @@ class Scale:
     def __init__(self, files: Sequence[str]) -> None:
         self._files = files
         sample = files[:: max(1, len(files) // _SAMPLED)]
-        depths = _depths(sample)
+        depths = _deep(_headers(sample))
         found = _one_of_each(sample, depths)
         deep = _needs_floats(depths)
         self.as_stored = deep and Depth.EIGHT not in found  # otherwise white is 255
@@ -92,29 +97,30 @@ class Scale:
             self.check()
 
     @functools.cached_property
-    def _known_depths(self) -> dict[str, Depth]:
-        return _depths(self._files)
+    def _all_headers(self) -> dict[str, Header]:
+        return _headers(self._files)
 
     @functools.cached_property
     def _floats(self) -> bool:
-        return _needs_floats(self._known_depths)
+        return _needs_floats(_deep(self._all_headers))
 
     def check(self) -> None:
         """Read every header, once, and refuse images that cannot share a scale."""
         if not self._floats:
             return
-        found = _one_of_each(self._files, self._known_depths)
+        depths = _deep(self._all_headers)
+        found = _one_of_each(self._files, depths)
         _refuse_mixture(found)
         if Depth.EIGHT in found:
-            _refuse_dim(self._known_depths, found[Depth.EIGHT])
+            _refuse_dim(depths, found[Depth.EIGHT])
 
     def decode(self, path: str, size: Size) -> Array:
         """uint8 if that loses nothing of any image in the set, else float64."""
-        depth = self._known_depths.get(path) or depth_of(path)
+        header = self._all_headers.get(path) or header_of(path)
         if not self._floats:
-            return eight_bit_rgb(path, depth, size)
-        if depth is Depth.EIGHT:
-            values = eight_bit_rgb(path, depth, size).astype(np.float64)
+            return eight_bit_rgb(path, header, size)
+        if header.depth is Depth.EIGHT:
+            values = eight_bit_rgb(path, header, size).astype(np.float64)
             return values * _WIDENING if self.as_stored else values
         values = deep_rgb(path, size)
         return values if self.as_stored else values / _WIDENING

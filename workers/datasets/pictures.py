@@ -2,10 +2,11 @@
 
 import contextlib
 import enum
+import os
 import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -20,7 +21,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _PNG_START, _PNG_BITS_AT = b"\x89PNG", 24
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NETPBM_STARTS = (b"P2", b"P3", b"P5", b"P6", b"Pf")
-_MOST_DEEP_VALUES = 2**28
+_MOST_DEEP_VALUES, _MOST_PLAIN_VALUES = 2**28, 2**22
 # Decoders meet a damaged file with any of these.
 _DAMAGE = (OSError, ValueError, SyntaxError, RuntimeError, LookupError, TypeError, ZeroDivisionError, struct.error)
 _UPRIGHT: dict[int, Callable[[Array], Array]] = {  # by EXIF orientation
@@ -41,6 +42,11 @@ class Depth(enum.Enum):
     FLOAT = "floating-point"
 
 
+class Header(NamedTuple):
+    depth: Depth
+    is_plain_tiff: bool = False  # small, 8-bit, lossless, upright, and grey or RGB
+
+
 def named(path: str) -> str:
     return readable("/".join(Path(path).parts[-3:]))
 
@@ -57,8 +63,11 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def _start(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path for each file would double the cost)
-        return file.read(_PNG_BITS_AT + 1)
+    descriptor = os.open(path, os.O_RDONLY)  # a file object would double the cost
+    try:
+        return os.read(descriptor, _PNG_BITS_AT + 1)
+    finally:
+        os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -68,7 +77,8 @@ def _tiff_page(path: str) -> Iterator[Any]:
 
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
-        if page.imagedepth > 1 or any(other.size >= page.size for other in tiff.pages[1:3]):
+        planes = (tiff.imagej_metadata or {}).get("images", page.imagedepth)  # ImageJ may list only the first page
+        if planes > 1 or any(other.size >= page.size for other in tiff.pages[1:3]):
             raise DataError(
                 f"the image {named(path)} is a stack of several pages: save each as a file, or use `npz` for channels"
             )
@@ -80,9 +90,21 @@ def _tiff_page(path: str) -> Iterator[Any]:
         yield page
 
 
-def _tiff_depth(path: str) -> Depth:
-    with _tiff_page(path) as page:
-        dtype = page.dtype
+def _is_plain(page: Any) -> bool:
+    from tifffile import COMPRESSION, PHOTOMETRIC
+
+    return bool(
+        (page.photometric, page.axes) in ((PHOTOMETRIC.MINISBLACK, "YX"), (PHOTOMETRIC.RGB, "YXS"))
+        and page.compression in (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.PACKBITS)
+        and page.bitspersample == 8
+        and page.samplesperpixel in (1, 3)
+        and page.size <= _MOST_PLAIN_VALUES
+        and page.tags.valueof("Orientation", 1) == 1
+        and "XMP" not in page.tags  # which may hold an orientation too
+    )
+
+
+def _tiff_depth(dtype: np.dtype[Any] | None) -> Depth:
     if dtype is None or dtype.kind not in "buif":
         raise ValueError("its pixels are not real numbers")
     if dtype.kind == "f":
@@ -100,15 +122,15 @@ def _netpbm_depth(path: str) -> Depth:
         return {"I": Depth.SIXTEEN, "F": Depth.FLOAT}.get(image.mode, Depth.EIGHT)
 
 
-def depth_of(path: str) -> Depth:
-    """Found from the file's header alone."""
+def header_of(path: str) -> Header:
     with _reading(path):
         start = _start(path)
         if start.startswith(_PNG_START):
-            return Depth.SIXTEEN if start[_PNG_BITS_AT:] == bytes([16]) else Depth.EIGHT
+            return Header(Depth.SIXTEEN if start[_PNG_BITS_AT:] == bytes([16]) else Depth.EIGHT)
         if start.startswith(_TIFF_STARTS):
-            return _tiff_depth(path)
-        return _netpbm_depth(path) if start.startswith(_NETPBM_STARTS) else Depth.EIGHT
+            with _tiff_page(path) as page:
+                return Header(_tiff_depth(page.dtype), _is_plain(page))
+        return Header(_netpbm_depth(path) if start.startswith(_NETPBM_STARTS) else Depth.EIGHT)
 
 
 def _tiff_values(path: str) -> tuple[Array, int]:
@@ -171,16 +193,26 @@ def _narrowed(path: str) -> Image.Image:
     return Image.fromarray(high_bytes[..., 0] if values.shape[2] == 1 else high_bytes)
 
 
-def eight_bit_rgb(path: str, depth: Depth, size: Size | None = None) -> Array:
+def _plain_tiff(path: str) -> Image.Image:
+    """Pillow parses a TIFF's header in Python, which for a small image takes longer than decoding it."""
+    import imagecodecs
+
+    with _reading(path):
+        return Image.fromarray(imagecodecs.tiff_decode(Path(path).read_bytes()))
+
+
+def eight_bit_rgb(path: str, header: Header, size: Size | None = None) -> Array:
     """The upright uint8 picture over white, scaled to cover `size` and cropped about its centre."""
     image: Image.Image
-    if depth is Depth.EIGHT:
+    if header.depth is not Depth.EIGHT:
+        image = _narrowed(path)
+    elif header.is_plain_tiff:
+        image = _plain_tiff(path)
+    else:
         with _reading(path), Image.open(path, formats=_FORMATS) as image:
             if size:
                 image.draft(None, (2 * max(size), 2 * max(size)))  # JPEG decodes far faster when reduced
             ImageOps.exif_transpose(image, in_place=True)
-    else:
-        image = _narrowed(path)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode != "RGB":
@@ -209,8 +241,8 @@ def deep_rgb(path: str, size: Size | None = None) -> Array:
 
 
 def size_of(path: str) -> Size:
-    depth = depth_of(path)
-    height, width, _ = (eight_bit_rgb(path, depth) if depth is Depth.EIGHT else deep_values(path)).shape
+    header = header_of(path)
+    height, width, _ = (eight_bit_rgb(path, header) if header.depth is Depth.EIGHT else deep_values(path)).shape
     return height, width
 
 
@@ -220,14 +252,14 @@ def read_picture(path: Path) -> Array:
     Unsigned values are divided by the largest that their bits in use can hold: 255, 4095, 65535 and so on. Others
     have no known white, so they are stretched from their lowest to their highest, unless they lie in 0 to 1.
     """
-    depth = depth_of(str(path))
-    if depth is Depth.EIGHT:
-        return eight_bit_rgb(str(path), depth) / 255
+    header = header_of(str(path))
+    if header.depth is Depth.EIGHT:
+        return eight_bit_rgb(str(path), header) / 255
     values = deep_rgb(str(path))
     low, high = float(values.min()), float(values.max())
     if np.isnan(low):
         raise DataError(f"the image {named(str(path))} has missing values (NaN): fill them in")
-    if depth is Depth.SIXTEEN:
+    if header.depth is Depth.SIXTEEN:
         bits = max(8, round(high).bit_length())
         return np.asarray(np.minimum(values / (2 ** (bits + bits % 2) - 1), 1))
     if low >= 0 and high <= 1:

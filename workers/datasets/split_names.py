@@ -16,7 +16,7 @@ _KINDS = {
     **dict.fromkeys(("holdout", "heldout"), "holdout"),
 }
 FILLERS = (
-    *("set", "sets", "data", "dataset", "split", "folder", "dir", "files", "final"),
+    *("set", "sets", "data", "dataset", "split", "folder", "dir", "files"),
     *("images", "image", "imgs", "img", "pics", "pictures", "photos", "samples", "examples"),
 )
 _AFFIX = "|".join((*FILLERS, "x", "y", "labels", "label"))
@@ -47,7 +47,7 @@ def words(name: str) -> list[str]:
 
 def split_name(name: str) -> SplitName | None:
     """None unless the name has exactly one word for a split."""
-    meaningful = [word for word in words(name) if word not in FILLERS and not word.isdigit()]
+    meaningful = [word for word in words(name) if word not in (*FILLERS, "final") and not word.isdigit()]
     kinds = [_KINDS[word] for word in meaningful if word in _KINDS]
     if len(kinds) != 1:
         return None
@@ -90,7 +90,7 @@ def assign_splits(names: Collection[str], settings: Mapping[str, str | None]) ->
         for name, reading in read.items():
             if reading.kind != kind or reading.qualifier not in qualifiers:
                 continue
-            split = kind
+            split: str = kind
             if kind in ("holdout", "eval"):
                 split = _open_split(name, kind, found)
                 notes.append(
