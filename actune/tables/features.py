@@ -54,7 +54,9 @@ class Feature:
         if self.categories is not None:
             return np.asarray(self._places(cells, self.categories)[:, None] == np.arange(self.width))
         values = self._seconds(cells, self.time) if self.time else numbers(cells, decimal)
-        self._check_missing(cells.filter(~np.isfinite(values)))
+        valueless = ~np.isfinite(values)
+        if valueless.any():
+            self._check_missing(cells.filter(valueless))
         return np.stack([values, np.isnan(values)][: self.width], axis=1)
 
     def _check_missing(self, valueless: pa.Array) -> None:
@@ -78,6 +80,8 @@ class Feature:
         """Each cell's place among the categories: one past the last if it is missing, and -1 if it is new."""
         lower, known = pc.utf8_lower(cells), pa.array(categories, pa.string())
         places = as_numpy(pc.index_in(lower, known).fill_null(-1))
+        if places.min() >= 0:
+            return places
         places = np.where(is_missing(lower), len(categories), places)
         new = places == -1
         if new.any():

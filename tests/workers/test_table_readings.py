@@ -91,6 +91,11 @@ def test_near_twin_labels_are_refused_by_name_unless_declared_exact(read, labels
     assert read(labelled(*labels), exact_labels=True).classes()[0] == sorted(labels)
 
 
+def test_near_twin_categories_are_pointed_out(read):
+    [note] = read(with_first("town", np.resize(["Bergen", "Bergen.", "Oslo"], COUNT))).notes
+    assert "'bergen' and 'bergen.' are two categories" in note
+
+
 def test_na_can_be_declared_a_class_but_an_empty_cell_cannot(read):
     assert read(labelled("EU", "NA"), exact_labels=True).classes()[0] == ["EU", "NA"]
     with pytest.raises(DataError, match="the target is missing"):
@@ -132,6 +137,7 @@ def test_a_few_numbers_are_classes_with_a_note_unless_the_task_is_given(read):
         (["high", *NOISE[1:]], None, "row 2: 'high' in column 'target' is not a number"),
         ([f"{n} kg" for n in SHUFFLED], None, "too many to be classes"),
         (SORTED, "regression", "is not a number"),
+        ([*SHUFFLED[1:], SHUFFLED[1:].sum()], None, "the last row holds the total"),
         ([4] * COUNT, "regression", "the same in every row"),
     ],
 )
@@ -173,7 +179,11 @@ def test_errors_list_the_header_and_never_a_row(read):
     for target in ("target", "a"):
         with pytest.raises(DataError, match="The columns are name, age, outcome"):
             read(people.to_csv(), target=target)
-    for table in (people, people.drop(columns="age")):
+    with pytest.raises(DataError, match="The columns are name, age, outcome"):
+        read("Visits, 2024\n" + people.to_csv(index=False))
+    unusual = people.copy()
+    unusual.loc[0, ["age", "outcome"]] = 999, "rare"
+    for table in (people, people.drop(columns="age"), unusual):
         with pytest.raises(DataError, match="`header: false`") as refusal:
             read(table.to_csv(header=False, index=False))
         assert "Person" not in str(refusal.value)
@@ -378,6 +388,27 @@ def test_the_encoder_gives_the_readers_features_whatever_types_pandas_chose(read
         pd.read_csv(path, sep=form.get("sep", ","), dtype=str, keep_default_na=False),
     ):
         np.testing.assert_array_equal(Encoder(source.preprocessing["columns"]).encode(rows), features(source))
+
+
+def test_typed_parquet_columns_read_and_encode_alike(tmp_path):
+    frame = PLAIN.assign(
+        day=MOMENTS.dt.date,
+        zoned=MOMENTS.dt.tz_localize("Asia/Kolkata"),
+        clock=MOMENTS.dt.time,
+        small=NOISE.astype("float32"),
+        flag=SHUFFLED % 2 == 0,
+        colour=PLAIN.colour.astype("category"),
+        tags=[[1, 2]] * COUNT,
+    )
+    path = tmp_path / "t.parquet"
+    frame.set_axis(pd.Index(SHUFFLED, name="id")).to_parquet(path)
+    with pytest.raises(DataError, match="column 'tags' holds list.*`ignore`"):
+        open_source(path)
+    source = open_source(path, ignore=["tags"])
+    assert set(source.left_out) == {"tags", "id"}
+    expected = np.stack([SECONDS // 86400 * 86400, SECONDS - 19800, SECONDS % 86400, NOISE], axis=1)
+    np.testing.assert_array_equal(features(source)[:, 4:8], expected)
+    np.testing.assert_array_equal(Encoder(source.preprocessing["columns"]).encode(frame), features(source))
 
 
 def test_the_encoder_finds_columns_that_have_no_names(read, tmp_path):

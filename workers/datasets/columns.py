@@ -43,8 +43,9 @@ class Column:
             if kind not in self.first and mask.any():
                 place = int(mask[index].argmax())
                 self.first[kind] = rows[place], cells[place].as_py()
-        if self.is_numeric:
-            self.times = None  # looking for times among numbers would only cost time
+        # Looking on for times among numbers or plain words would only slow the reading.
+        if self.times and (self.is_numeric or (self.present >= 20 and not self.times.may_be(texts))):
+            self.times = None
         if self.times:
             self.times.see(texts, index, rows)
 
@@ -86,12 +87,11 @@ class Column:
         return Feature(self.name, sorted(self.values), self.has_missing)
 
 
-def usual_decimal(features: Collection[Column], targets: Collection[Column], delimiter: str | None) -> str | None:
+def usual_decimal(features: Collection[Column], delimiter: str | None) -> str | None:
     """The file's decimal mark, if its columns show one."""
     numeric = [column for column in features if column.is_numeric]
     marks = {mark for column in numeric for mark in ".," if mark in column.first}
     doubtful = any("," in column.first["either"][1] for column in numeric if "either" in column.first)
     if not marks and delimiter != ";" and not doubtful:
         return "."
-    marks = marks or {mark for column in targets if column.is_numeric for mark in ".," if mark in column.first}
     return marks.pop() if len(marks) == 1 else None

@@ -117,6 +117,7 @@ class _Verdicts:
             columns = columns[: _COLUMNS_JUDGED - 1] + columns[-1:]
         numbered = _numbers_its_columns(cells)
         counts = Counter(_judge_cell(list(column), numbered) for column in columns)
+        self.has_numbers = not numbered and bool(np.isfinite(_values(pa.array(cells))).any())
         self.names, self.like, self.unlike = counts["name"], counts["like"], counts["unlike"]
 
     @property
@@ -125,7 +126,7 @@ class _Verdicts:
 
     @property
     def is_surely_header(self) -> bool:
-        return self.names > self.like or (self.unlike > 0 and not self.like)
+        return self.names > self.like or (self.unlike > 0 and not self.like and not self.has_numbers)
 
 
 def _with_row_names(header: Row, rows: list[Row]) -> list[str]:
@@ -155,7 +156,8 @@ def _row_naming(target: str, samples: Mapping[str, list[Row]]) -> tuple[str, Row
 def _first_full_row(rows: list[Row]) -> Row:
     """The first that is no title. A header may have blanks, so it need not be the fullest."""
     usual = float(np.median([_filled(row.cells) for row in rows]))
-    return next(row for row in rows if _filled(row.cells) >= min(usual, max(2, usual * 0.6)))
+    fewest = min(usual, max(2, usual * 0.6))
+    return next(row for row in rows if len(row.cells) >= usual and _filled(row.cells) >= fewest)
 
 
 def find_layout(name: str, samples: Mapping[str, list[Row]], target: str, header: bool | None) -> Layout:

@@ -38,6 +38,14 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
+def _starts_to_count(cells: pa.Array) -> bool:
+    """A look at two cells, which spares most columns a closer one."""
+    starts = [cell.partition(".")[0].partition(",")[0] for cell in cells[:2].to_pylist()]
+    if not all(start.isdecimal() and len(start) <= 18 for start in starts):
+        return False
+    return int(starts[-1]) - int(starts[0]) == len(starts) - 1
+
+
 class Numbering:
     """Whether a column's whole numbers count the rows. Give `see` every chunk."""
 
@@ -60,6 +68,9 @@ class Numbering:
             return
         if suspect:
             cells = cells.filter(~is_missing(cells))
+        elif not self.seen and not _starts_to_count(cells):
+            self.counts_up = False
+            return
         self.is_whole = bool(matches(cells, _WHOLE).all())
         if not self.is_whole or not len(cells):
             return
@@ -105,7 +116,7 @@ class Numbering:
         """Whether it holds texts that tell the rows apart, and not sentences, amounts with units, or times."""
         if column.is_numeric or column.unrepeated < _NEARLY_ALL * column.present:
             return False
-        if column.times and any(reading.count * 2 > column.present for reading in column.times.readings.values()):
+        if column.times and column.times.share > 0.5:
             return False
         if self.is_identifier or self.may_be_identifier or _PERSONAL.fullmatch(self.words):
             return column.has_too_many_texts or (self.is_identifier and len(column.values) == column.present)

@@ -1,8 +1,6 @@
 """A table's target columns, as class labels or as amounts."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +12,7 @@ from actune.options import show
 from actune.tables.cells import MISSING, as_numpy, matches, numbers
 from workers.datasets.columns import Column
 from workers.datasets.source import Array
+from workers.datasets.spellings import twins, without_slips
 from workers.datasets.targets import FEW_VALUES, guess_task
 
 _MISSING = pa.array([*MISSING.to_pylist(), "\\n", "#na", "n.a.", "(null)", "<null>"])
@@ -35,26 +34,6 @@ class Labels:
             steps = np.diff(self.values, axis=0)
             return bool(((steps >= 0).all(0) | (steps <= 0).all(0)).any())
         return bool((self.values[1:] != self.values[:-1]).sum() < 2 * len(np.unique(self.values)))
-
-
-def _without_slips(label: str) -> str:
-    """Without what typing and exporting add by accident. A sign stays, as A, A+ and A- are different grades."""
-    text = "".join(letter for letter in label.casefold() if unicodedata.category(letter) != "Cf")  # invisible ones
-    if len(text) > 3:  # single letters with and without an accent are classes in handwriting
-        text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
-    text = text.rstrip(".,;:!'\"` ").lstrip("'\"` ")
-    text = re.sub(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])", "", " ".join(text.split()))
-    return re.sub(r"^(\d+)\.0+$", r"\1", text) or label
-
-
-def _twins(texts: list[str], key: Callable[[str], Hashable]) -> str | None:
-    """The first two texts that have the same key, ready for a message."""
-    firsts: dict[Hashable, str] = {}
-    for text in texts:
-        first = firsts.setdefault(key(text), text)
-        if first != text:
-            return f"the labels {show(first)} and {show(text)}"
-    return None
 
 
 def _none_is_a_class(none: str, others: list[str]) -> bool:
@@ -104,6 +83,9 @@ class Target:
             raise DataError(f"the target {show(self.name)} has a number that is too large")
         if values.min() == values.max():
             raise DataError(f"the target {show(self.name)} is the same in every row, so there is nothing to predict")
+        last, others = abs(values[-1]), values[:-1]
+        if last > 3 * np.abs(others).max() and np.isclose(values[-1], others.sum(), rtol=1e-6, atol=0):
+            raise DataError(f"the last row holds the total of {show(self.name)}, and is no example: delete it")
         return values
 
 
@@ -119,9 +101,11 @@ def _text_classes(target: Target, texts: list[str], index: Array) -> Labels:
             f"the target {show(target.name)} has {len(texts)} different texts in {len(index)} rows, which are too "
             "many to be classes: check `target`, or write amounts as plain numbers"
         )
-    for key, difference in ((str.casefold, "letter case"), (_without_slips, "punctuation, spaces or accents")):
-        if twins := _twins(texts, key):
-            raise DataError(f"{twins} differ only in {difference}: spell them alike or, if they are two, {_EXACT}")
+    for key, difference in ((str.casefold, "letter case"), (without_slips, "punctuation, spaces or accents")):
+        if pair := twins(texts, key):
+            raise DataError(
+                f"the labels {pair} differ only in {difference}: spell them alike or, if they are two, {_EXACT}"
+            )
     return Labels("classification", np.array(texts)[index], notes)
 
 
@@ -152,20 +136,20 @@ def _numeric_labels(target: Target, task: str | None, decimal: str | None) -> La
     values = numbers(cells, target.column.decimal(decimal or "."))
     guess = guess_task(values[index])
     distinct = len(np.unique(values))
-    twins = _number_twins(cells, values)
+    clash = _number_twins(cells, values)
     repeated = len(index) >= 5 * distinct
     codes = repeated and matches(cells, r"^0\d+$").any()  # no amount is written as 0042
     if task is None and guess.task == "regression" and not codes:
-        if twins and repeated:
-            raise DataError(f"{twins}: if they are amounts, set `task: regression`, and if they are classes, {_EXACT}")
+        if clash and repeated:
+            raise DataError(f"{clash}: if they are amounts, set `task: regression`, and if they are classes, {_EXACT}")
         return Labels("regression", target.amounts(decimal)[:, None], [guess.note] if guess.note else [])
     if guess.task == "regression" and guess.note is None and distinct > FEW_VALUES:
         raise DataError(
             f"the target {show(target.name)} holds measurements, not class labels ({distinct} different numbers in "
             f"{len(index)} rows): set `task: regression` or, if each names a class, {_EXACT}"
         )
-    if twins:
-        raise DataError(f"{twins}: spell them alike or, if they are two, {_EXACT}")
+    if clash:
+        raise DataError(f"{clash}: spell them alike or, if they are two, {_EXACT}")
     return _number_classes(cells, index, decimal or ".", [guess.note] if guess.note and not (task or codes) else [])
 
 

@@ -16,6 +16,7 @@ from workers.datasets.headers import unknown_column
 from workers.datasets.identifiers import Numbering
 from workers.datasets.labels import Labels, Target, read_labels
 from workers.datasets.source import Array, Part, Source, chunk_rows, picked
+from workers.datasets.spellings import twins, without_slips
 from workers.datasets.table_files import open_table
 
 _MOST_FEATURES = 100_000
@@ -145,14 +146,15 @@ class TableReader:
         """The labels, then each used column's feature and decimal mark."""
         settings, targets = self.settings, list(self.targets.values())
         self._leave_out_blanks()
-        target_columns = [target.column for target in targets]
-        decimal = settings.decimal or usual_decimal(self.columns.values(), target_columns, self.file.delimiter)
+        decimal = settings.decimal or usual_decimal(self.columns.values(), self.file.delimiter)
         labels = read_labels(targets, settings.task, decimal, settings.exact_labels)
         self._leave_out_identifiers(labels)
         features, decimals = {}, {}
         for place, column in self.columns.items():
             features[place] = column.feature(place in self.categorical, settings.date_order)
             decimals[place] = column.decimal(decimal) if features[place].kind == "number" else "."
+            if pair := twins(features[place].categories or [], without_slips):
+                self.notes.append(f"In column {show(column.name)}, {pair} are two categories. Is one a misspelling?")
         return labels, features, decimals
 
     def source(self) -> Source:

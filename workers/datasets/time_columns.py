@@ -36,6 +36,10 @@ class TimeColumn:
         self.readings = {order: _Reading() for order in (*ORDERS, CLOCK)}
         self.doubtful: tuple[int, str] | None = None  # the first (row, cell) that depends on the order
 
+    def may_be(self, cells: pa.Array) -> bool:
+        """Whether the cells seen so far, or else these, could include a time."""
+        return self.share > 0 if self.present >= 20 else bool(matches(cells, _MAY_BE_A_TIME).any())
+
     def see(self, cells: pa.Array, index: Array, rows: list[int]) -> None:
         """`cells` are a chunk's different cells, and `index` has each row's place among them."""
 
@@ -62,6 +66,11 @@ class TimeColumn:
         self.doubtful = self.doubtful or first(np.fmax.reduce(dates) > np.fmin.reduce(dates))
         any_time = ~np.isnan(dates).all(0) | ~np.isnan(values[CLOCK])
         self.full_dates += counts[any_time & ~matches(cells, _COULD_BE_ELSE)].sum()
+
+    @property
+    def share(self) -> float:
+        """How many of the cells so far read as times, in the order that fits best."""
+        return max(reading.count for reading in self.readings.values()) / max(self.present, 1)
 
     def settle(self, order: str | None, distinct: int) -> str | None:
         """How the column reads, or None if it holds no times. `order` is the user's, if they gave one."""
