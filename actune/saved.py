@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -37,19 +38,23 @@ class Classifier(nn.Module):
         self.shape = tuple(data["shape"])
         with torch.random.fork_rng([]):
             self.network = network.build(description["network"], self.shape, len(self.classes))
+        by_channel = (-1, *[1] * (len(self.shape) - 1))
         for name in ("mean", "scale"):
-            self.register_buffer(name, torch.tensor(data[name]).view(-1, *[1] * (len(self.shape) - 1)))
+            self.register_buffer(name, torch.tensor(data[name]).view(by_channel))
+        self.offset = torch.tensor(data["offset"], dtype=torch.float64).view(by_channel) if data.get("offset") else None
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1:] != self.shape:
             raise ValueError(f"expected a batch of examples of shape {self.shape}, got {tuple(x.shape)}")
+        if self.offset is not None:
+            x = x - self.offset.to(x.device)
         logits: Tensor = self.network(((x.to(self.mean.dtype) - self.mean) * self.scale).nan_to_num(0))
         return logits
 
     def predict(self, x: Any) -> list[str]:
         """The class name of each example."""
         with torch.no_grad():
-            best = self(torch.as_tensor(x, device=self.mean.device)).argmax(1)
+            best = self(torch.as_tensor(np.asarray(x) if isinstance(x, list) else x, device=self.mean.device)).argmax(1)
         return [self.classes[index] for index in best.tolist()]
 
 

@@ -135,3 +135,15 @@ def test_without_a_download_the_error_says_which_files_go_where(prepare, data_di
         prepare("mnist")
     with pytest.raises(DataError, match=f"Put train/CLASS/.* in {data_dir}/imagenet"):
         prepare("imagenet")
+
+
+@pytest.mark.parametrize("start", [1.7e9, -1.7e12, 2.0**52])
+@pytest.mark.parametrize(("shape", "layout"), [((2,), "flat"), ((2, 3), "cl"), ((2, 2, 3), "chw")])
+def test_large_values_that_lie_close_together_stay_apart(prepare, data_dir, start, shape, layout):
+    x = np.ones((60, *shape))
+    x[:, 0] = start + np.arange(60).reshape(-1, *[1] * (len(shape) - 1))
+    np.savez(data_dir / "a.npz", x=x, y=np.arange(60) // 30)
+    inputs, labels = examples(prepare("npz", path="a.npz", layout=layout), "train")
+    times = inputs.flatten(1)[:, 0]
+    assert len(times.unique()) == len(times) and times[labels == 0].max() < times[labels == 1].min()
+    assert (times.mean().item(), times.std().item()) == pytest.approx((0, 1), abs=0.02)

@@ -16,16 +16,18 @@ from filelock import FileLock
 from actune.errors import DataError
 from actune.home import home
 from workers.datasets import DATASETS
+from workers.datasets.description import Description, describe
 from workers.datasets.location import Location, data_dir
+from workers.datasets.moments import Moments, Rounding, shifted
 from workers.datasets.source import SUBSET_OPTIONS, Array, DatasetEntry, Source
 from workers.datasets.splits import SPLITS, split
 
-_FORMAT = 2  # raise when decoding or splitting changes
+READERS = 2  # raise when decoding or splitting changes
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A decoded data set. A model's input is `(example - mean) * scale`, with missing values at 0."""
+    """A decoded data set. A model's input is `(example - offset - mean) * scale`, with missing values at 0."""
 
     fingerprint: str  # of the examples and labels in each split
     shape: list[int]
@@ -35,6 +37,7 @@ class Prepared:
     mean: list[float]  # of each channel, or each feature of a flat example, in the training split
     scale: list[float]
     preprocessing: dict[str, Any]
+    offset: list[float] | None = None  # already taken from the stored examples, before they were rounded
 
     @property
     def folder(self) -> Path:
@@ -50,48 +53,29 @@ def stored(fingerprint: str) -> Prepared | None:
     return Prepared(**json.loads(description.read_bytes())) if description.exists() else None
 
 
-class _Moments:
-    """Running mean and spread of each channel, ignoring missing values."""
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.axis, self.channels = (-1 if len(shape) == 3 else 1), shape[0]
-        self.count, self.mean, self.squares = np.zeros((3, self.channels))
-        self.binary = np.full(self.channels, len(shape) == 1)
-
-    def add(self, chunk: Array) -> None:
-        values = np.moveaxis(chunk, self.axis, 0).astype(np.float64, order="C").reshape(self.channels, -1)
-        present = ~np.isnan(values)
-        count = present.sum(1)
-        mean = values.sum(1, where=present) / np.maximum(count, 1)
-        shift, total = mean - self.mean, np.maximum(self.count + count, 1)
-        self.squares += np.square(values - mean[:, None]).sum(1, where=present) + shift**2 * self.count * count / total
-        self.mean += shift * count / total
-        self.count += count
-        if self.binary.any():
-            self.binary &= ((values == 0) | (values == 1)).all(1)
-
-    def scale(self) -> Array:
-        spread = np.sqrt(self.squares / np.maximum(self.count, 1))
-        # A rare 0/1 feature would become huge, and one that never varied in training says nothing.
-        return np.where(spread > 1e-9 * np.abs(self.mean), 1 / np.where(self.binary | (spread == 0), 1, spread), 0)
-
-
-def _decode(source: Source, sizes: Mapping[str, int | None], folder: Path, progress: Callable[[str], None]) -> Prepared:
+def _decode(
+    source: Source, sizes: Mapping[str, int | None], folder: Path, progress: Callable[[str], None], offset: Array
+) -> Prepared:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    rounding = Rounding(source.shape)
     classes, labels = source.classes()
     splits = split(labels, sizes)
-    digests, moments = {name: hashlib.sha256() for name in SPLITS}, _Moments(source.shape)
+    digests, moments = {name: hashlib.sha256() for name in SPLITS}, Moments(source.shape)
     done, total, dtype = 0, sum(len(indices) for _, indices in splits.values()), ""
     for part in source.parts:
         mine = {name: indices for name, (origin, indices) in splits.items() if origin == part}
         wanted, start = np.sort(np.concatenate(list(mine.values()))), 0
         members = {name: np.isin(wanted, indices) for name, indices in mine.items()}
-        for chunk in source.parts[part].read(wanted):
-            dtype = dtype or ("uint8" if chunk.dtype == np.uint8 else "float32")
+        for read in source.parts[part].read(wanted):
+            dtype = dtype or ("uint8" if read.dtype == np.uint8 else "float32")
+            exact = shifted(read, offset, source.shape)
             with np.errstate(over="ignore"):
-                chunk = chunk.astype(dtype, copy=False)
+                chunk = exact.astype(dtype, copy=False)
             if dtype != "uint8" and np.isinf(chunk).any():
                 row = wanted[start + np.argwhere(np.isinf(chunk))[0, 0]]
                 raise DataError(f"example {row} of the {part} data has an infinite or oversized value")
+            rounding.add(exact, chunk)
             for name, member in members.items():
                 rows = np.ascontiguousarray(chunk[member[start : start + len(chunk)]])
                 digests[name].update(rows.data)
@@ -101,10 +85,13 @@ def _decode(source: Source, sizes: Mapping[str, int | None], folder: Path, progr
                     moments.add(rows)
             start, done = start + len(chunk), done + len(chunk)
             progress(f"decoding the data: {done * 100 // total}%")
+    if not offset.any() and (needed := rounding.offset(moments)).any():
+        return _decode(source, sizes, folder, progress, needed)
     for name, (part, indices) in splits.items():
         np.save(folder / f"{name}.npy", labels[part][indices].astype(np.int64))
         digests[name].update(labels[part][indices].astype("<i8").tobytes())
     identity = [source.shape, classes, source.preprocessing, *(digest.hexdigest() for digest in digests.values())]
+    identity += [offset.tolist()] if offset.any() else []
     return Prepared(
         fingerprint=hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32],
         shape=list(source.shape),
@@ -114,6 +101,7 @@ def _decode(source: Source, sizes: Mapping[str, int | None], folder: Path, progr
         mean=moments.mean.tolist(),
         scale=moments.scale().tolist(),
         preprocessing=dict(source.preprocessing),
+        offset=offset.tolist() if offset.any() else None,
     )
 
 
@@ -125,6 +113,7 @@ class Request:
         entry = DATASETS[self.settings["name"]]
         assert isinstance(entry, DatasetEntry)
         self.entry = entry
+        self._description: Description | None = None
         self.sizes = {name: self.settings[f"{name}_size"] for name in SPLITS}
         if "path" in self.settings:
             self.location = Location.of(self.settings["path"], confined)
@@ -148,12 +137,16 @@ class Request:
         return source
 
     def _index(self) -> Path:
-        key = json.dumps([_FORMAT, self.settings, [place.signature() for place in self.watched]])
+        key = json.dumps([READERS, self.settings, [place.signature() for place in self.watched]])
         return _root() / "index" / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def _known(self, index: Path) -> Prepared | None:
         # A plug-in's data can change without any file that we watch changing.
-        return stored(index.read_text()) if index.exists() and self.entry.family != "plugin" else None
+        if not index.exists() or self.entry.family == "plugin":
+            return None
+        fingerprint, description = json.loads(index.read_bytes())
+        self._description = Description(**description)
+        return stored(fingerprint)
 
     def downloaded(self, since: float) -> int:
         """Bytes that have arrived since then, in the places where torchvision puts its archives."""
@@ -169,13 +162,20 @@ class Request:
         """One example's shape and the number of classes, found without downloading or decoding."""
         if self.entry.outline:
             return self.entry.outline(self.settings)
+        description = self.describe()
+        return tuple(description.shape), len(description.classes or ())
+
+    def describe(self) -> Description:
+        """What the data holds, found without downloading or decoding."""
         with self._reading():
-            if known := self._known(self._index()):
-                return tuple(known.shape), len(known.classes)
-            source = self._open()
-        classes, labels = source.classes()
-        split(labels, self.sizes)
-        return source.shape, len(classes)
+            if self._description is None:
+                self._known(self._index())
+            if self._description is None and self.entry.folders:
+                notes = ["Its classes and sizes are counted when a study first reads it."]
+                return Description(task="classification", shape=list(self.outline()[0]), notes=notes)
+            if self._description is None:
+                self._description = describe(self._open(), self.sizes)
+        return self._description
 
     def prepare(self, progress: Callable[[str], None] = lambda message: None) -> Prepared:
         (_root() / "index").mkdir(parents=True, exist_ok=True)
@@ -189,16 +189,15 @@ class Request:
             if self.entry.folders:
                 index = self._index()  # a download changes it
             scratch = _root() / f"{name}.partial"
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir()
             try:
-                prepared = _decode(source, self.sizes, scratch, progress)
+                prepared = _decode(source, self.sizes, scratch, progress, np.zeros(source.shape[0]))
                 (scratch / "description.json").write_text(json.dumps(asdict(prepared)))
                 if not stored(prepared.fingerprint):
                     scratch.rename(prepared.folder)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
             partial = index.with_suffix(f".{os.getpid()}")
-            partial.write_text(prepared.fingerprint)
+            self._description = describe(source, self.sizes)
+            partial.write_text(json.dumps([prepared.fingerprint, asdict(self._description)]))
             partial.replace(index)
             return prepared
