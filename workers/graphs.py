@@ -18,13 +18,17 @@ _MOST_PARAMETERS, _MOST_BATCH_VALUES = 30_000_000, 2**21
 log = logging.getLogger(__name__)
 
 
-def suits(network: Mapping[str, Any], model: nn.Module, batch_values: int) -> bool:
-    """A replay runs no Python, so only code that is known to do the same at every step is recorded."""
+def is_known(network: Mapping[str, Any]) -> bool:
+    """Whether the model and its activations are all Actune's own."""
     factories = [MODELS[MODELS.complete(network["model"])["name"]].factory]
     factories += [ACTIVATIONS[ACTIVATIONS.complete(c["activation"])["name"]].factory for c in network["changes"]]
-    known = all(getattr(factory, "func", factory).__module__.startswith("actune.") for factory in factories)
+    return all(getattr(factory, "func", factory).__module__.startswith("actune.") for factory in factories)
+
+
+def suits(network: Mapping[str, Any], model: nn.Module, batch_values: int) -> bool:
+    """A replay runs no Python, so only code that is known to do the same at every step is recorded."""
     small = sum(p.numel() for p in model.parameters()) <= _MOST_PARAMETERS and batch_values <= _MOST_BATCH_VALUES
-    return known and small
+    return is_known(network) and small
 
 
 class Replayed:

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from actune import kernels, learning, network
-from workers import evaluation, passes
+from workers import evaluation, graphs, layout, passes
 from workers.batches import Data
 from workers.optimizers import Optimizer
 from workers.shapes import Shapes
@@ -52,13 +52,19 @@ class Run:
         for reseed in (random.seed, np.random.seed, torch.manual_seed):
             reseed(_seed(task.seed))
         self.model = network.build(task.network, shape, classes).to(data.device)
-        for module in self.model.modules():
-            if isinstance(module, torch.nn.Conv2d):
-                module.to(memory_format=torch.channels_last)
+        self.channels_last = (
+            not data.images
+            or graphs.is_known(task.network)
+            or layout.allows_channels_last(self.model, next(data.in_order("train", 2))[0])
+        )
+        if self.channels_last:
+            layout.put_channels_last(self.model)
+        else:
+            self.model.register_forward_pre_hook(lambda _, inputs: layout.in_standard_order(inputs[0]))
         self.optimizer = Optimizer(self.model, task.training)
         self.shapes = Shapes(self.model, data, network.activations_by_site(task.network, self.site_count))
         self.shapes.note(0, task.training.epochs)
-        self.forward, self.gradients = passes.fastest(task, self.model, data)
+        self.forward, self.gradients = passes.fastest(task, self.model, data, self.channels_last)
         self.step = 0  # within the epoch
         self.loss_sum = torch.zeros((), device=data.device)
         self.seconds = 0.0

@@ -22,7 +22,7 @@ class Passes(NamedTuple):
     gradients: graphs.Gradients
 
 
-def fastest(task: Task, model: nn.Module, data: Data) -> Passes:
+def fastest(task: Task, model: nn.Module, data: Data, channels_last: bool) -> Passes:
     device, bf16 = data.device.type, task.numerics.precision == "bf16"
     has_gate_cost = isinstance(learning.gate_cost(model), Tensor)
     forward: Callable[[Tensor], Tensor] = model
@@ -36,7 +36,7 @@ def fastest(task: Task, model: nn.Module, data: Data) -> Passes:
 
     # A plug-in's model may do what fused kernels cannot, such as take derivatives in its forward pass.
     ours = MODELS[MODELS.complete(task.network["model"])["name"]].family != "plugin"
-    if device == "cpu" and task.numerics.kernels == "fused" and ours and find_spec("llvmlite"):
+    if device == "cpu" and task.numerics.kernels == "fused" and ours and channels_last and find_spec("llvmlite"):
         from workers import fusion
 
         forward, stack = fusion.fused(model, task.numerics.winograd), fusion.lone_stack(model)

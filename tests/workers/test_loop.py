@@ -7,9 +7,12 @@ import pytest
 import safetensors.torch
 import torch
 from published_formats import write_all
-from runs import finish, start
+from runs import VGG, finish, start
 
 from actune import saved
+from actune.activations import ACTIVATIONS
+from actune.models import MODELS
+from actune.options import Entry
 from search_spaces import presets, training
 from service.submission import check
 from workers import batches
@@ -137,6 +140,28 @@ def test_a_model_may_change_its_batch_in_place(digits):
     for x, _ in itertools.islice(digits.epoch(4, "none", 0), 3):
         x.add_(shift).mul(shift + 1).sum().backward()
     assert math.isfinite(shift.grad) and shift.grad != 0
+
+
+class Viewing(torch.nn.Module):
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.convolve, self.classify = torch.nn.Conv2d(shape[0], 4, 3), torch.nn.Linear(4 * 6 * 6, classes)
+
+    def forward(self, x):
+        return self.classify(self.convolve(x).relu().view(len(x), -1))
+
+
+class ViewingReLU(torch.nn.Module):
+    def forward(self, x):
+        return x.view(len(x), -1).relu().view(x.shape)
+
+
+@pytest.mark.parametrize(("model", "activation"), [("viewing", "gated"), (VGG, "viewing")])
+def test_a_users_code_may_call_view(digits, monkeypatch, model, activation):
+    monkeypatch.setitem(MODELS, "viewing", Entry(Viewing, "", family="plugin"))
+    monkeypatch.setitem(ACTIVATIONS, "viewing", Entry(lambda site: ViewingReLU(), ""))
+    finish(run := start(digits, model, activation, epochs=2, batch_size=64))
+    assert run.result["test_accuracy"] > 0.7
 
 
 def test_streaming_gives_the_same_numbers(digits, monkeypatch):
