@@ -1,43 +1,26 @@
 """Turns a spec into a design, refusing any name, setting or placement that could not be trained."""
 
-import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from actune.activations import ACTIVATIONS
 from actune.adaptation.site import Site
-from actune.errors import ActuneError, InvalidStudy, SettingError
+from actune.errors import SettingError
 from actune.models import MODELS, default_model
 from actune.network import MOST_PARAMETERS, survey_model, weightless
-from actune.options import Option, Table, at, show, unknown
+from actune.options import Option, Table, show, unknown
 from actune.placement import PLACEMENTS, select
 from search_spaces import ranges
+from search_spaces.buildable import built_corners
 from search_spaces.design import Arm, Candidate, Design, groups_of
-from search_spaces.spec import MOST_ARMS, MOST_TRIALS, Spec
+from search_spaces.problems import Problems
+from search_spaces.spec import MOST_ARMS, MOST_TRIALS, Extension, Spec
 from search_spaces.training import TRAINING
 
 EACH = "each"  # the per-site sweep
 _LABEL = Option(str, None, "what to call it on the leaderboard")
 _MOST_CORNERS = 64
-
-
-class Problems(list[SettingError]):
-    """Collects an error for each field, so that one refusal names them all."""
-
-    @contextlib.contextmanager
-    def at(self, field: str) -> Iterator[None]:
-        try:
-            with at(field):
-                yield
-        except SettingError as error:
-            self.append(error)
-        except ActuneError as error:
-            self.append(SettingError(str(error), field))
-
-    def refuse(self) -> None:
-        if self:
-            raise InvalidStudy(self[:20])
 
 
 def _brief(value: Any) -> str:
@@ -64,7 +47,8 @@ def _choice(table: Table[Any], given: Mapping[str, Any]) -> tuple[str, dict[str,
 
 def _activation(given: Mapping[str, Any], sites: list[Site]) -> Candidate:
     label, choice = _choice(ACTIVATIONS, given)
-    for corner in ranges.corners(choice):
+
+    def build(corner: dict[str, Any]) -> None:
         with weightless():
             # Only a shape for every node can be large.
             built = [
@@ -72,18 +56,27 @@ def _activation(given: Mapping[str, Any], sites: list[Site]) -> Candidate:
             ]
         if (count := sum(p.numel() for module in built for p in module.parameters())) > MOST_PARAMETERS:
             raise SettingError(f"would add {count:,} parameters, but the limit is {MOST_PARAMETERS:,}")
+
+    built_corners(choice, build)
     return Candidate(label=label, family=ACTIVATIONS[choice["name"]].family or "fixed", choice=choice)
 
 
 class _Model:
     """A model choice, with the sites of each size that its settings can reach."""
 
-    def __init__(self, given: Mapping[str, Any], shape: tuple[int, ...], classes: int) -> None:
-        self.label, self.choice = _choice(MODELS, given)
-        corners = ranges.corners(self.choice)
-        if len(corners) > _MOST_CORNERS:
+    def __init__(self, label: str, choice: dict[str, Any], shape: tuple[int, ...], classes: int) -> None:
+        self.label, self.choice = label, choice
+        if len(ranges.corners(choice)) > _MOST_CORNERS:
             raise SettingError(f"may list at most {_MOST_CORNERS} choices in all: use a range")
-        self.variants = sorted((survey_model(corner, shape, classes).sites for corner in corners), key=len)
+
+        def build(corner: dict[str, Any]) -> tuple[list[Site], int]:
+            sites = survey_model(corner, shape, classes).sites
+            with weightless():
+                return sites, sum(p.numel() for p in MODELS.build(corner, shape, classes).parameters())
+
+        built = built_corners(choice, build)
+        self.variants = sorted((sites for sites, _ in built), key=len)
+        self.size = max(size for _, size in built)
         self.own = "+".join(sorted({site.activation for site in self.variants[0]})) or "none"
 
     def sites(self, placement: str) -> list[int] | None:
@@ -101,7 +94,7 @@ class _Model:
         return [f"sites:{number}" for number in numbers]
 
     def arm(self, placement: str = "all", **fields: Any) -> Arm:
-        return Arm(placement=placement, sites=self.sites(placement), model=self.choice, **fields)
+        return Arm(placement=placement, sites=self.sites(placement), model=self.choice, model_size=self.size, **fields)
 
 
 def _check_search(spec: Spec, design: Design, problems: Problems) -> None:
@@ -148,6 +141,76 @@ def _compared(spec: Spec, model: _Model, candidates: list[Candidate], problems: 
     ]
 
 
+def _candidates(
+    given: list[dict[str, Any]], known: list[Candidate], sites: list[Site], problems: Problems
+) -> list[Candidate]:
+    """Those that are `known`, and then the `given` ones."""
+    candidates = list(known)
+    for index, activation in enumerate(given):
+        with problems.at(f"activations.{index}"):
+            candidate = _activation(activation, sites)
+            if candidate.label in [other.label for other in candidates]:
+                raise SettingError(
+                    f"{show(candidate.label)} is listed twice: change its settings, or give it a `label`"
+                )
+            candidates.append(candidate)
+    return candidates
+
+
+def _references(
+    given: list[dict[str, Any]], known: list[Arm], shape: tuple[int, ...], classes: int, problems: Problems
+) -> list[Arm]:
+    arms: list[Arm] = []
+    for index, reference in enumerate(given):
+        with problems.at(f"references.{index}"):
+            model = _Model(*_choice(MODELS, reference), shape, classes)
+            name = f"reference:{model.label}"
+            if name in [other.name for other in known + arms]:
+                raise SettingError(f"{show(model.label)} is listed twice")
+            arms.append(model.arm(name=name, role="reference", activation=model.own, family="fixed"))
+    return arms
+
+
+def _defaults(candidates: list[Candidate]) -> dict[str, dict[str, Any]]:
+    names = [candidate.choice["name"] for candidate in candidates]
+    return {name: {key: option.default for key, option in ACTIVATIONS[name].options.items()} for name in names}
+
+
+def _as_trained(arm: Arm, design: Design) -> _Model:
+    """A plug-in's text is stored with its study, but what it imports can change, and so can an installed plug-in."""
+    model = _Model(arm.name, arm.model, design.shape, design.classes)
+    if arm.model_size not in (None, model.size):
+        raise SettingError(
+            f"`{arm.model['name']}` had {arm.model_size:,} parameters when the study began, but now has "
+            f"{model.size:,}: restore its code, or submit a new study"
+        )
+    return model
+
+
+def with_more_arms(design: Design, spec: Spec, extension: Extension) -> Design:
+    """New arms take the model and activations as `design` has them, whatever the defaults have since become."""
+    problems = Problems()
+    with problems.at("model"):
+        model, *_ = [_as_trained(arm, design) for arm in design.arms if arm.role in ("baseline", "reference")]
+    problems.refuse()
+    known = {
+        arm.label: Candidate(label=arm.label, family=arm.family, choice=arm.choice)
+        for arm in design.arms
+        if arm.label and arm.choice
+    }
+    candidates = _candidates(extension.activations, list(known.values()), model.variants[-1], problems)
+    arms = _compared(spec, model, candidates, problems) if spec.mode == "compare" else []
+    arms += _references(extension.references, design.arms, design.shape, design.classes, problems)
+    problems.refuse()
+    names = {arm.name for arm in design.arms}
+    arms = design.arms + [arm for arm in arms if arm.name not in names]
+    defaults = _defaults(candidates[len(known) :]) | design.defaults
+    design = design.model_copy(update={"arms": arms, "defaults": defaults})
+    _check_search(spec, design, problems)
+    problems.refuse()
+    return design
+
+
 def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
     """Raises InvalidStudy. `shape` and `classes` describe the data."""
     problems, searching = Problems(), spec.mode == "search"
@@ -161,28 +224,16 @@ def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
         )
     model = None
     with problems.at("model"):
-        model = _Model(spec.model or default_model(shape), shape, classes)
+        model = _Model(*_choice(MODELS, spec.model or default_model(shape)), shape, classes)
         if not model.variants[0]:
             raise SettingError("applies no activation, so there is nothing to compare")
     sites = model.variants[-1] if model else []
-    baseline, candidates, references = None, list[Candidate](), list[_Model]()
+    baseline = None
     if spec.baseline:
         with problems.at("baseline"):
             baseline = _activation(spec.baseline, sites)
-    for index, given in enumerate(spec.activations):
-        with problems.at(f"activations.{index}"):
-            candidate = _activation(given, sites)
-            if candidate.label in [other.label for other in candidates]:
-                raise SettingError(
-                    f"{show(candidate.label)} is listed twice: change its settings, or give it a `label`"
-                )
-            candidates.append(candidate)
-    for index, given in enumerate(spec.references):
-        with problems.at(f"references.{index}"):
-            reference = _Model(given, shape, classes)
-            if reference.label in [other.label for other in references]:
-                raise SettingError(f"{show(reference.label)} is listed twice")
-            references.append(reference)
+    candidates = _candidates(spec.activations, [], sites, problems)
+    references = _references(spec.references, [], shape, classes, problems)
     if searching and spec.placements:
         problems.append(SettingError("`mode: search` chooses each site's activation, so it takes none", "placements"))
     if searching and not spec.activations:
@@ -199,7 +250,7 @@ def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
             baseline = _activation({"name": own}, sites)
         if baseline and baseline.label not in [candidate.label for candidate in candidates]:
             candidates.insert(0, baseline)  # a site may also stay as it is
-    arms += [r.arm(name=f"reference:{r.label}", role="reference", activation=r.own, family="fixed") for r in references]
+    arms += references
     fixed_model = not any(map(ranges.varies, model.choice.values()))
     design = Design(
         arms=arms,
@@ -214,10 +265,7 @@ def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
         shape=shape,
         classes=classes,
         site_names=[site.activation for site in model.variants[0]],
-        defaults={
-            name: {key: option.default for key, option in ACTIVATIONS[name].options.items()}
-            for name in (candidate.choice["name"] for candidate in [*candidates, *filter(None, [baseline])])
-        },
+        defaults=_defaults([*candidates, *filter(None, [baseline])]),
         objectives=sorted(set(spec.search.objectives)),
         candidates=candidates if searching else [],
         per=spec.search.per,

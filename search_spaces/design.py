@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from actune.errors import ActuneError
 from search_spaces import ranges, training
 from search_spaces.spec import Objective, Pruner, Sampler
 
@@ -35,6 +36,7 @@ class Arm(BaseModel):
     model: dict[str, Any]
     label: str | None = None  # shared by one activation's placements
     choice: dict[str, Any] | None = None
+    model_size: int | None = None  # its parameters at its largest, to notice if a plug-in's code changes
 
 
 def groups_of(shapes: list[tuple[int, ...]], per: str) -> list[list[int]]:
@@ -61,6 +63,8 @@ class Design(BaseModel):
     classes: int
     site_names: list[str]  # the model's own activations, at its smallest
     defaults: dict[str, dict[str, Any]]  # of each activation in use, to tell which settings were changed
+    # Arms whose every buildable combination of settings was tried before the budget ran out, with their number.
+    exhausted: dict[str, int] = {}
     # For `mode: search`:
     objectives: list[Objective] = ["accuracy"]
     candidates: list[Candidate] = []
@@ -80,8 +84,13 @@ class Design(BaseModel):
         if self.groups is not None:
             return self.groups
         from actune.network import survey_model
+        from search_spaces.problems import users_code
 
-        return groups_of([site.shape for site in survey_model(model, self.shape, self.classes).sites], self.per)
+        try:
+            with users_code():
+                return groups_of([site.shape for site in survey_model(model, self.shape, self.classes).sites], self.per)
+        except ActuneError:  # `can_build` then refuses this model
+            return []
 
     def walk(self, arm: Arm, pick: Pick) -> tuple[dict[str, Any], dict[str, Any]]:
         """The network and training settings, asking `pick` for each value that varies.
@@ -108,6 +117,23 @@ class Design(BaseModel):
 
     def configure(self, arm: Arm, params: Params) -> tuple[dict[str, Any], dict[str, Any]]:
         return self.walk(arm, lambda name, _: params[name])
+
+    def network_varies(self) -> bool:
+        """Whether any setting of a model or an activation is searched."""
+        choices = [
+            self.baseline,
+            *(c.choice for c in self.candidates),
+            *(c for a in self.arms for c in (a.model, a.choice)),
+        ]
+        return any(ranges.ends(choice) for choice in choices if choice)
+
+    def can_build(self, arm: Arm, params: Params) -> bool:
+        """Whether these values go together. Only a network that varies is built to find out, which imports torch."""
+        if not self.network_varies():
+            return True
+        from search_spaces.buildable import can_build
+
+        return can_build(self.configure(arm, params)[0], self.shape, self.classes)
 
     def space(self, arm: Arm, params: Params | None = None) -> dict[str, ranges.Range]:
         """What varies: along the branch of `params`, or else along the first."""
@@ -164,6 +190,8 @@ class Design(BaseModel):
 
     def budget(self, arm: Arm) -> int:
         """The arm's tune trials: none if nothing varies, and no more than there are different ones."""
+        if arm.name in self.exhausted:
+            return min(self.exhausted[arm.name], self.trials_per_arm)
         if arm.role == "search":
             cells = self.cells(arm, self.trials_per_arm)
             return self.trials_per_arm if cells is None else len(cells)

@@ -1,7 +1,7 @@
 """What to train next. A plan rebuilt from a study's stored trials carries on where the last one stopped."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.design import Arm, Design, Params
@@ -23,7 +23,7 @@ class Plan:
         self.ended: Counter[str] = Counter()
         self._entrants: dict[str, list[Entrant]] = {}
         self._pruning: dict[str, Pruning] = {}
-        self._grids: dict[str, list[Params]] = {}
+        self._grids: dict[str, Iterator[Params]] = {}
         for trial in sorted(trials, key=lambda trial: trial.number):
             self._add(trial)
             if trial.state.is_finished():
@@ -64,24 +64,35 @@ class Plan:
     def _unconfirmed(self) -> list[Entrant]:
         return [e for e in self.entrants() if e.params is not None and len(self.runs(e)) < self.design.seeds]
 
-    def _suggest(self, arm: Arm) -> Params:
+    def _suggest(self, arm: Arm) -> Params | None:
         history = self.tuning[arm.name]
         if self.design.sampler != "grid":
             from search_spaces.sampling import suggest
 
             return suggest(self.design, arm, history)
         if arm.name not in self._grids:
-            self._grids[arm.name] = self.design.cells(arm, self.design.trials_per_arm) or []
-        return self._grids[arm.name][len(history)]
+            tried = {canonical(trial.params) for trial in history}
+            cells = self.design.cells(arm, self.design.trials_per_arm) or []
+            self._grids[arm.name] = (c for c in cells if canonical(c) not in tried and self.design.can_build(arm, c))
+        return next(self._grids[arm.name], None)
+
+    def _end_tuning(self, arm: Arm) -> None:
+        """Nothing is left that could be built. The design records it, and its holder stores that."""
+        self.budgets[arm.name] = len(self.tuning[arm.name])
+        exhausted = self.design.exhausted | {arm.name: self.budgets[arm.name]}
+        self.design = self.design.model_copy(update={"exhausted": exhausted})
+        self._entrants.pop(arm.name, None)
 
     def next(self) -> Trial | None:
         """The next trial, or None if none can start until others end."""
         if self.waiting:
             return self.waiting.pop(0)
         # Arms take turns. Each suggestion then knows the most results, and early rows are comparable.
-        if untuned := self._untuned():
+        while untuned := self._untuned():
             arm = min(untuned, key=lambda arm: len(self.tuning[arm.name]))
-            return self._new(arm, "tune", self.design.tune_seed, self._suggest(arm))
+            if (params := self._suggest(arm)) is not None:
+                return self._new(arm, "tune", self.design.tune_seed, params)
+            self._end_tuning(arm)
         if unconfirmed := self._unconfirmed():
             entrant = min(unconfirmed, key=lambda entrant: len(self.runs(entrant)))
             seed = next(seed for seed in self.design.confirm_seeds if seed not in self.runs(entrant))

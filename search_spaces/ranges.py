@@ -76,12 +76,17 @@ def values(span: Range) -> list[Any]:
     return [nth(span, index) for index in range(int(size(span)))]
 
 
+def ends(settings: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """For each setting that varies: its choices, or the two ends of its range."""
+    return {name: span.get("choices") or [span["low"], span["high"]] for name, span in settings.items() if varies(span)}
+
+
 def corners(settings: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Fixed settings that between them reach every choice and both ends of every range."""
-    ends = {k: v.get("choices") or [v["low"], v["high"]] for k, v in settings.items() if varies(v)}
-    lowest = {**settings, **{name: options[0] for name, options in ends.items()}}
-    highest = {**settings, **{name: options[-1] for name, options in ends.items()}}
-    found = [lowest, highest, *({**lowest, name: value} for name, options in ends.items() for value in options)]
+    reached = ends(settings).items()
+    lowest = {**settings, **{name: options[0] for name, options in reached}}
+    highest = {**settings, **{name: options[-1] for name, options in reached}}
+    found = [lowest, highest, *({**lowest, name: value} for name, options in reached for value in options)]
     return list({repr(corner): corner for corner in found}.values())
 
 

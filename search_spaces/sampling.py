@@ -18,7 +18,7 @@ from search_spaces.selection import costs, pareto_front, ranked
 from search_spaces.trials import Trial, TrialState, canonical
 
 _STARTUP_TRIALS = 6  # spread evenly, before TPE takes over
-_GUIDED_ATTEMPTS, _RANDOM_ATTEMPTS = 3, 50
+_GUIDED_ATTEMPTS, _RANDOM_ATTEMPTS, _MOST_ATTEMPTS = 3, 50, 1000
 _BEST_KEPT, _LATEST_KEPT = 25, 100
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -149,13 +149,20 @@ def _draw(design: Design, arm: Arm, history: Sequence[Trial], attempt: int) -> P
     return _ask(design, arm, new_study(design, arm, sampler=optuna.samplers.RandomSampler(seed)))
 
 
-def suggest(design: Design, arm: Arm, history: Sequence[Trial]) -> Params:
-    """Values that no trial in `history` has. The arm's budget must not be spent."""
-    seen = [trial.params for trial in history]
-    for attempt in range(_RANDOM_ATTEMPTS):
-        if (params := _draw(design, arm, history, attempt)) not in seen:
-            return params
-    # Nearly every cell of a small space is taken.
-    taken = set(map(canonical, seen))
-    unseen = [cell for cell in design.cells(arm, 1000 * len(seen)) or () if canonical(cell) not in taken]
-    return random.Random(design.seed).choice(unseen) if unseen else params
+def suggest(design: Design, arm: Arm, history: Sequence[Trial]) -> Params | None:
+    """Values that can be built, and that no trial in `history` has. None if there are no more."""
+    seen = {canonical(trial.params) for trial in history}
+
+    def usable(params: Params) -> bool:
+        return canonical(params) not in seen and design.can_build(arm, params)
+
+    def drawn(attempts: range) -> Params | None:
+        return next(filter(usable, (_draw(design, arm, history, attempt) for attempt in attempts)), None)
+
+    if params := drawn(range(_RANDOM_ATTEMPTS)):
+        return params
+    # Nearly every cell is taken, or cannot be built.
+    if (cells := design.cells(arm, _MOST_ATTEMPTS * (1 + len(seen)))) is None:
+        return drawn(range(_RANDOM_ATTEMPTS, _MOST_ATTEMPTS))
+    random.Random(design.seed).shuffle(cells)
+    return next(filter(usable, cells), None)

@@ -66,7 +66,7 @@ def _finalist_arm(design: Design, search: Arm, trial: Trial) -> Arm:
 
 def entrants(design: Design, arm: Arm, budget: int, tuning: Sequence[Trial]) -> list[Entrant]:
     """What `arm` sends to the confirm stage, given its tune trials so far."""
-    if not budget:
+    if not budget and arm.name not in design.exhausted:
         return [Entrant(arm, {}, True)]
     settled = sum(trial.state.is_finished() for trial in tuning) >= budget
     if arm.role == "search":

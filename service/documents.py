@@ -10,6 +10,7 @@ from search_spaces.plan import Plan
 from search_spaces.trials import Trial, TrialState
 from service.states import StudyState
 from service.store.tables import Study
+from workers.datasets.description import Description
 
 T = TypeVar("T")
 
@@ -127,6 +128,7 @@ class PlannedArm(BaseModel):
 class Preview(BaseModel):
     """What a study would train."""
 
+    data: Description
     model: dict[str, Any]
     sites: list[str]
     arms: list[PlannedArm]
@@ -134,9 +136,10 @@ class Preview(BaseModel):
     trials: int
 
 
-def preview(design: Design) -> Preview:
+def preview(design: Design, data: Description) -> Preview:
     plan = Plan("", design)
     return Preview(
+        data=data,
         model=design.arms[0].model,
         sites=design.site_names,
         arms=[PlannedArm(arm=arm.name, sites=arm.sites, tune_trials=plan.budgets[arm.name]) for arm in design.arms],

@@ -35,5 +35,6 @@ def running(settings: Settings, only_own: bool = False) -> Iterator[Runtime]:
     cluster = attach(settings) if settings.ray_address else EmbeddedCluster(settings, usual_port=not only_own)
     with contextlib.closing(cluster), open_store(settings) as database:
         studies = Studies(settings, database)
-        with contextlib.closing(StudyQueue(settings, studies.store, cluster, studies.tidy, only_own)) as queue:
+        queue = StudyQueue(settings, studies.store, cluster, studies.tidy, only_own)
+        with contextlib.closing(studies), contextlib.closing(queue):
             yield Runtime(settings, studies, TokenStore(database), cluster, queue)

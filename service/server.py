@@ -29,7 +29,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _warm_up(studies: Studies) -> None:
     with contextlib.suppress(ActuneError):
-        studies.check({"dataset": "digits"})  # the first submission then finds torch imported
+        studies.preview({"dataset": "digits"})  # the first submission then finds torch imported
     gc.freeze()  # or each full collection would walk all that was imported, and stall every request
 
 

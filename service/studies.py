@@ -7,18 +7,19 @@ import json
 import secrets
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from actune.errors import Conflict, NotFound, TooMany
 from search_spaces.design import Design
 from search_spaces.plan import Plan
-from search_spaces.spec import Spec
+from search_spaces.spec import Extension, Spec, validate
 from service import documents
 from service.analysis.report import Report
-from service.documents import Activations, Page, StudyDetail, StudySummary, TrialDetail, TrialSummary
+from service.checkers import Checkers
+from service.documents import Activations, Page, Preview, StudyDetail, StudySummary, TrialDetail, TrialSummary
 from service.settings import Settings
 from service.states import StudyState
 from service.store.database import Database
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 _MOST_CHECKS_AT_ONCE = 32
 
+T = TypeVar("T")
+
 
 class Studies:
     def __init__(self, settings: Settings, database: Database) -> None:
@@ -40,12 +43,16 @@ class Studies:
         self.plugin_sources = settings.plugin_sources()
         self._storage = Storage(settings.storage_uri)
         self._checks = threading.Semaphore(_MOST_CHECKS_AT_ONCE)
+        self._plugins_loaded = False
+        self._checkers = Checkers()
         self._report = functools.lru_cache(maxsize=64)(self._analyse)
 
     def load_plugins(self) -> None:
         from service import submission
 
-        submission.load_plugins(self.plugin_sources)
+        if not self._plugins_loaded:
+            submission.load_plugins(self.plugin_sources)
+            self._plugins_loaded = True
 
     @functools.cached_property
     def catalog(self) -> dict[str, Any]:
@@ -61,15 +68,41 @@ class Studies:
         self.load_plugins()
         return study_schema()
 
-    def check(self, document: Mapping[str, Any], folders: Sequence[Path] | None = None) -> "Checked":
+    def _checked(self, spec: Spec, plugins: dict[str, str], work: Callable[..., T], *arguments: Any) -> T:
+        """Run a check: here, unless it could run a plug-in's code."""
         from service import submission
 
         if not self._checks.acquire(blocking=False):
             raise TooMany(f"{_MOST_CHECKS_AT_ONCE} studies are being checked already: try again shortly")
         try:
-            return submission.check(document, self.plugin_sources, folders)
+            self.load_plugins()
+            foreign = not plugins.items() <= self.plugin_sources.items()
+            if foreign or submission.may_use_a_plugin(spec):
+                return self._checkers.run(plugins, work, *arguments)
+            return work(*arguments)
         finally:
             self._checks.release()
+
+    def check(self, document: Mapping[str, Any]) -> "Checked":
+        from service import submission
+
+        plugins = self.plugin_sources
+        return self._checked(validate(Spec, document), plugins, submission.check, document, plugins, None)
+
+    def check_here(self, document: Mapping[str, Any], folders: Sequence[Path]) -> "Checked":
+        """For a process that serves nobody else. A relative path may lie in `folders`."""
+        from service import submission
+
+        return submission.check(document, self.plugin_sources, folders)
+
+    def preview(self, document: Mapping[str, Any]) -> Preview:
+        from service import submission
+
+        plugins = self.plugin_sources
+        return self._checked(validate(Spec, document), plugins, submission.preview, document, plugins, None)
+
+    def close(self) -> None:
+        self._checkers.close()
 
     def _room(self) -> None:
         if len(self.store.queue()) >= self.settings.max_queued:
@@ -128,17 +161,25 @@ class Studies:
         return self.get(id)
 
     def extend(self, id: str, document: Mapping[str, Any]) -> StudyDetail:
-        from service import submission
+        from service import extension, submission
 
         study = self.store.get(id, whole=True)
         if not StudyState(study.state).is_finished():
             raise Conflict(f"cannot extend a study that is {study.state}")
         self._room()
-        self.load_plugins()
         old = submission.Checked(Spec(**study.spec), Design(**study.design), study.sources)
-        (new, added), trials = submission.extended(old, document), self._trials.of(id)
-        plan, seen = Plan(id, new.design, trials), any("test_accuracy" in trial.result for trial in trials)
-        record = {"at": datetime.now(UTC).isoformat(), "added": added, "results_seen": seen, "request": dict(document)}
+        additions, trials = validate(Extension, document), self._trials.of(id)
+        plugins = extension.plugins_for(old, additions, self.plugin_sources)
+        spec = extension.extended_spec(old, additions)
+        checked = self._checked(spec, plugins, extension.extended, old, additions, plugins)
+        new, plan = checked.study, Plan(id, checked.study.design, trials)
+        record = {
+            "at": datetime.now(UTC).isoformat(),
+            "added": checked.added,
+            "results_seen": any("test_accuracy" in trial.result for trial in trials),
+            "first_trial": len(trials),
+            "request": dict(document),
+        }
         try:
             self.store.move(
                 id,
@@ -147,7 +188,7 @@ class Studies:
                 spec=new.spec.model_dump(),
                 design=new.design.model_dump(),
                 extensions=[*study.extensions, record],
-                sources=study.sources | {"plugins": self.plugin_sources | study.sources["plugins"]},
+                sources=new.sources,
                 progress=plan.progress(),
                 wanted=plan.startable(),
             )

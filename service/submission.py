@@ -1,16 +1,19 @@
 """Checks a study before it is queued. This imports torch, to build the model and count its sites."""
 
+import contextlib
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from actune.errors import InvalidStudy, SettingError
-from search_spaces.arms import Problems, design_study
+from search_spaces.arms import design_study
 from search_spaces.design import Design
 from search_spaces.plan import Plan
-from search_spaces.spec import MOST_TRIALS, Extension, Spec, validate
+from search_spaces.problems import Problems
+from search_spaces.spec import MOST_TRIALS, Spec, validate
+from service import documents
 from workers import plugins
 from workers.datasets import DATASETS
 from workers.datasets.cache import Request
@@ -26,62 +29,65 @@ class Checked:
 
 
 def load_plugins(sources: Mapping[str, str]) -> None:
+    """The operator's own, of which no two may register one name."""
     with _BUILDING:
         plugins.load(sources)
 
 
-def _designed(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
+@contextlib.contextmanager
+def building(plugin_sources: Mapping[str, str]) -> Iterator[None]:
     with _BUILDING:
-        design = design_study(spec, shape, classes)
+        plugins.load(plugin_sources, first_wins=True)
+        yield
+
+
+def may_use_a_plugin(spec: Spec) -> bool:
+    choices = [spec.dataset, spec.model, spec.baseline, *spec.activations, *spec.references]
+    return any(str(choice["name"]) in plugins.names for choice in choices if choice)
+
+
+def check_size(design: Design) -> None:
     if (total := Plan("", design).progress()["total"]) > MOST_TRIALS:
         rule = f"the study has {total:,} trials, but the limit is {MOST_TRIALS:,}: lower `seeds` or `trials_per_arm`"
         raise InvalidStudy([SettingError(rule, "search.trials_per_arm")])
-    return design
+
+
+def _located(spec: Spec, folders: Sequence[Path] | None) -> dict[str, Any]:
+    dataset = DATASETS.complete(spec.dataset)
+    places = (folder / Path(dataset["path"]).expanduser() for folder in folders or () if "path" in dataset)
+    if place := next(filter(Path.exists, places), None):
+        dataset["path"] = str(place.resolve())
+    return dataset
+
+
+def _check(
+    document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None
+) -> tuple[Checked, Request]:
+    spec, problems = validate(Spec, document), Problems()
+    load_plugins(plugin_sources)
+    with problems.at("dataset"):
+        dataset = _located(spec, folders)
+        request = Request(dataset, confined=folders is None)
+        outline = request.outline()
+    problems.refuse()
+    with _BUILDING:
+        design = design_study(spec, *outline)
+    check_size(design)
+    return Checked(spec, design, {"dataset": dataset, "confined": folders is None, "plugins": plugin_sources}), request
 
 
 def check(document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None) -> Checked:
     """`folders` are where a local user's relative path may lie. Without them it must be in ACTUNE_DATA_DIR."""
-    spec, problems = validate(Spec, document), Problems()
-    load_plugins(plugin_sources)
+    return _check(document, plugin_sources, folders)[0]
+
+
+def preview(
+    document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None
+) -> documents.Preview:
+    """Check a study, and say what it would train on what data."""
+    checked, request = _check(document, plugin_sources, folders)
+    problems = Problems()
     with problems.at("dataset"):
-        dataset = DATASETS.complete(spec.dataset)
-        places = (folder / Path(dataset["path"]).expanduser() for folder in folders or () if "path" in dataset)
-        if place := next(filter(Path.exists, places), None):
-            dataset["path"] = str(place.resolve())
-        outline = Request(dataset, confined=folders is None).outline()
+        data = request.describe()
     problems.refuse()
-    sources = {"dataset": dataset, "confined": folders is None, "plugins": plugin_sources}
-    return Checked(spec, _designed(spec, *outline), sources)
-
-
-def extended(old: Checked, document: Mapping[str, Any]) -> tuple[Checked, list[str]]:
-    """The study with `document`'s additions, and what kinds of thing were added."""
-    extension, problems, spec = validate(Extension, document), Problems(), old.spec.model_dump()
-    if spec["mode"] == "search" and (extension.activations or extension.placements):
-        problems.append(SettingError("a search cannot gain activations or placements: submit a new one"))
-    for name, holder in (("seeds", spec), ("trials_per_arm", spec["search"])):
-        total, before = getattr(extension, name), getattr(old.design, name)
-        if total is not None and total <= before:
-            problems.append(SettingError(f"is the new total, so it must be above {before}, got {total}", name))
-        holder[name] = total or holder[name]
-    if extension.placements:
-        earlier = spec["placements"] or [arm.placement for arm in old.design.arms if arm.role == "activation"]
-        spec["placements"] = list(dict.fromkeys(earlier + extension.placements))
-    spec["activations"] += extension.activations
-    spec["references"] += extension.references
-    problems.refuse()
-    new = validate(Spec, spec)
-    fresh = _designed(new, old.design.shape, old.design.classes)
-    # What has been trained keeps its stored definition, whatever the defaults have since become.
-    known = {arm.name for arm in old.design.arms}
-    arms = old.design.arms + [arm for arm in fresh.arms if arm.name not in known]
-    totals = {"seeds": fresh.seeds, "trials_per_arm": fresh.trials_per_arm}
-    design = old.design.model_copy(update={"arms": arms, "defaults": fresh.defaults | old.design.defaults, **totals})
-    grown = {
-        "seeds": design.seeds > old.design.seeds,
-        "arms": len(arms) > len(known),
-        "trials_per_arm": any(design.budget(arm) > old.design.budget(arm) for arm in old.design.arms),
-    }
-    if not any(grown.values()):
-        raise InvalidStudy([SettingError("this adds no trial: give more `seeds`, `trials_per_arm` or new arms")])
-    return Checked(new, design, old.sources), [name for name, added in grown.items() if added]
+    return documents.preview(checked.design, data)

@@ -44,25 +44,26 @@ def inspect(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """
     from workers import plugins
     from workers.datasets import DATASETS
-    from workers.datasets.cache import Request
+    from workers.datasets.cache import READERS, Request
 
     phases = ["preparing the data"]
     try:
         if order["dataset"]["name"] not in DATASETS or order["heaviest"]:
-            plugins.load(order["plugins"])
+            plugins.load(order["plugins"], first_wins=True)
         with ThreadPoolExecutor(1) as pool:
             request, start = Request(order["dataset"], order["confined"]), time.time()
             preparing = pool.submit(request.prepare, phases.append)
             while not wait([preparing], 1).done:
                 arrived = request.downloaded(start) if phases[-1].startswith("fetching") else 0
                 yield {"phase": phases[-1] + (f": {arrived / 1e6:.0f} MB" if arrived else "")}
-        prepared = preparing.result()
+        prepared, described = preparing.result(), request.describe()
     except ActuneError as error:
         yield {"error": str(error)}
         return
     data, found = asdict(prepared), hardware(order["gpu"])
     yield {
-        "data": {name: data[name] for name in ("fingerprint", "shape", "classes", "sizes")},
+        "data": {name: data[name] for name in ("fingerprint", "shape", "classes", "sizes")}
+        | {"readers": READERS, "left_out": described.left_out, "notes": described.notes},
         "hardware": found,
         "versions": {"python": platform.python_version()}
         | {n: version(n) for n in ("actune", "torch", "numpy", "ray", "optuna")},

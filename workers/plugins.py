@@ -21,28 +21,33 @@ if TYPE_CHECKING:
     from torch import nn
 
 _loaded: set[tuple[str, str]] = set()
-
-
-def _add(table: Table[Any], name: str, entry: Entry[Any]) -> None:
-    if name in table:
-        raise ActuneError(f"there already is a {table.what} named {name!r}")
-    table[name] = entry
+names: set[str] = set()  # all that plug-ins have registered
 
 
 class Registry:
     """Each method takes a name, a factory, and an `Option` for each keyword that the factory takes."""
 
+    def __init__(self, first_wins: bool = False) -> None:
+        self._first_wins = first_wins
+
+    def _add(self, table: Table[Any], name: str, entry: Entry[Any]) -> None:
+        if name not in table:
+            table[name] = entry
+            names.add(name)
+        elif not (self._first_wins and name in names):
+            raise ActuneError(f"there already is a {table.what} named {name!r}")
+
     def model(self, name: str, factory: Callable[..., "nn.Module"], **options: Option) -> None:
         """`factory(shape, classes, **settings)` gives a module that returns logits."""
         from actune.models import MODELS
 
-        _add(MODELS, name, Entry(factory, factory.__doc__ or "", options, "plugin"))
+        self._add(MODELS, name, Entry(factory, factory.__doc__ or "", options, "plugin"))
 
     def activation(self, name: str, factory: Callable[..., "nn.Module"], **options: Option) -> None:
         """`factory(site, **settings)` gives the module for one site."""
         from actune.activations import ACTIVATIONS
 
-        _add(ACTIVATIONS, name, Entry(factory, factory.__doc__ or "", options, "fixed"))
+        self._add(ACTIVATIONS, name, Entry(factory, factory.__doc__ or "", options, "fixed"))
 
     def dataset(self, name: str, factory: Callable[..., Mapping[str, Any]], **options: Option) -> None:
         """`factory(location, **settings)` gives arrays, named as in an `npz` file."""
@@ -50,7 +55,7 @@ class Registry:
         def read(location: Path, **settings: Any) -> Source:
             return from_arrays(factory(location, **settings))
 
-        _add(DATASETS, name, DatasetEntry(read, factory.__doc__ or "", {**options, **SUBSET_OPTIONS}, "plugin"))
+        self._add(DATASETS, name, DatasetEntry(read, factory.__doc__ or "", {**options, **SUBSET_OPTIONS}, "plugin"))
 
 
 def _from_source(name: str, source: str) -> Any:
@@ -59,13 +64,16 @@ def _from_source(name: str, source: str) -> Any:
     return module.register
 
 
-def load(files: Mapping[str, str]) -> None:
-    """Register the installed plug-ins, and those in `files` (source by file name), once per process."""
+def load(files: Mapping[str, str], first_wins: bool = False) -> None:
+    """Register the installed plug-ins, and those in `files` (source by file name), once per process.
+
+    An extended study may hold two texts of one plug-in. With `first_wins`, the later adds only its new names.
+    """
     points = {point.name: point for point in entry_points(group="actune.plugins")}
     for name, source in [*((name, "") for name in points), *files.items()]:
         if (name, source) not in _loaded:
             try:
-                (_from_source(name, source) if name in files else points[name].load())(Registry())
-            except Exception as error:
+                (_from_source(name, source) if name in files else points[name].load())(Registry(first_wins))
+            except (Exception, SystemExit) as error:
                 raise ActuneError(f"the plug-in {name} failed to load: {type(error).__name__}: {error}") from error
             _loaded.add((name, source))

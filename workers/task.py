@@ -27,7 +27,7 @@ class Numerics:
     threads: int = 1
     precision: str = "fp32"
     kernels: str = "fused"
-    winograd: bool = False  # for 3x3 convolutions on a CPU
+    winograd: bool = True  # for 3x3 convolutions on a CPU
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,7 +33,7 @@ _data: dict[tuple[str, str], Data] = {}  # the last trial's, for a reused worker
 
 @functools.cache  # looking for installed ones reads every package's metadata
 def _load_plugins(*files: tuple[str, str]) -> None:
-    plugins.load(dict(files))
+    plugins.load(dict(files), first_wins=True)
 
 
 def _load(order: dict[str, Any]) -> Data:
@@ -47,7 +47,7 @@ def _load(order: dict[str, Any]) -> Data:
     return _data[key]
 
 
-def _failure(error: Exception) -> dict[str, Any]:
+def _failure(error: BaseException) -> dict[str, Any]:
     text = str(error) if isinstance(error, ActuneError) else f"{type(error).__name__}: {error}"
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
         kind = "out_of_memory"
@@ -127,11 +127,13 @@ def turns(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
             numerics=Numerics(**order["numerics"]),
             test=order["test"],
         )
+        if order["time_limit"]:  # the driver times it from here
+            yield {"state": "running", "train_seconds": 0.0}
         run = Run(task, loading.result())
         yield from _train(run, order, Storage(order["storage"]))
     except Diverged as error:
         assert run is not None
         yield _report(run, "diverged", error=str(error))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         log.error("trial %s of study %s failed\n%s", order["trial"], order["study"], traceback.format_exc())
         yield _report(run, **_failure(error)) if run else _failure(error)

@@ -104,7 +104,9 @@ def _adapt_line(plan: Plan, evidence: Evidence) -> str | None:
     return "\n".join(lines) or None
 
 
-def _advice(found: Difference, needed: int | None) -> str:
+def _advice(found: Difference, needed: int | None, examples: int) -> str:
+    if examples < 2:
+        return "The test split has a single example, which gives no interval: more data is needed."
     if found.p is None:
         return "One seed gives no interval: run at least three."
     if not found.seed_variance and not found.delta:
@@ -126,7 +128,7 @@ def _row(
         [k for k, span in plan.design.space(arm, params).items() if ranges.at_edge(span, params[k])] if params else []
     )
     notes = {
-        _advice(found, needed) if found else "": judged == "inconclusive" and found is not None,
+        _advice(found, needed, evidence.examples) if found else "": judged == "inconclusive" and found is not None,
         "No tune trial survived, so it was not confirmed.": evidence.entrant.settled and params is None,
         f"{evidence.diverged} of its runs diverged.": evidence.unstable,
         f"{evidence.failed} of its runs failed, and are left out.": evidence.failed,
@@ -202,7 +204,9 @@ def leaderboard(
         for evidence, difference, p in zip(arms, [None, *found], [None, *holm(tested)], strict=False)
     ]
     rows.sort(key=lambda row: (row.verdict == "unstable", row.val_accuracy is None, -round(row.val_accuracy or 0, 12)))
-    provisional = state != "completed"
+    counts = plan.progress()
+    # An extension that was given up leaves the results from before it, and those may be whole.
+    provisional = state != "completed" and not (state == "cancelled" and counts["finished"] >= counts["total"])
     for rank, row in enumerate(rows, 1):
         row.rank, row.provisional = rank, provisional
     return Leaderboard(

@@ -5,6 +5,7 @@ from typing import Any
 
 from search_spaces.design import Design
 from search_spaces.plan import Plan
+from search_spaces.standing import standing
 from search_spaces.trials import Trial
 from service.analysis import curves, evidence, leaderboard, placement, search
 from service.provenance import provenance
@@ -15,7 +16,9 @@ class Report:
     def __init__(self, study: Study, trials: list[Trial]) -> None:
         self.study, self.trials = study, trials
         self.plan = Plan(study.id, Design(**study.design), trials)
-        self._arms = evidence.gather(self.plan, study.execution.get("data", {}).get("sizes", {}).get("test", 0))
+        self._data = study.execution.get("data", {})
+        self._standing = standing(self.plan)
+        self._arms = evidence.gather(self._standing, self._data.get("sizes", {}).get("test", 0))
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
@@ -23,7 +26,18 @@ class Report:
 
     @cached_property
     def leaderboard(self) -> leaderboard.Leaderboard:
-        return leaderboard.leaderboard(self.plan, self._arms, self.study.name, self.study.state, self.study.extensions)
+        study = self.study
+        board = leaderboard.leaderboard(self._standing, self._arms, study.name, study.state, study.extensions)
+        board.notes += self._data.get("notes", [])
+        board.notes += [
+            f"Left out of the data: {name} ({why})." for name, why in self._data.get("left_out", {}).items()
+        ]
+        if self._standing is not self.plan:
+            board.notes.append(
+                f"These rows come from each arm's first {self._standing.design.trials_per_arm} tune trials, "
+                f"as the extension to {self.plan.design.trials_per_arm} has not finished."
+            )
+        return board
 
     @cached_property
     def placement(self) -> placement.Placement:

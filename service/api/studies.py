@@ -10,7 +10,6 @@ from sse_starlette import EventSourceResponse
 
 from actune.errors import ActuneError
 from search_spaces.spec import Extension, Spec
-from service import documents
 from service.api.dependencies import Cursor, Document, Limit, Service, Writer, writer
 from service.api.description import request_body
 from service.documents import Page, Preview, StudyDetail, StudySummary
@@ -36,8 +35,8 @@ def submit(
 
 @router.post("/validate", openapi_extra=request_body(Spec))
 def validate(document: Document, studies: Service) -> Preview:
-    """Check a study and count its trials, without queueing it."""
-    return documents.preview(studies.check(document).design)
+    """Check a study without queueing it: how its data was read, its arms and its trial count."""
+    return studies.preview(document)
 
 
 @router.get("")

@@ -39,7 +39,7 @@ def run(study: StudyFile, overrides: Overrides = None, plugins: Plugins = None, 
     document = read_study(study, overrides)
     with running(_settings(plugins), only_own=True) as runtime:
         studies = runtime.studies
-        added = studies.add(studies.check(document, _folders(study)), OWNER, owner=runtime.queue.owner)
+        added = studies.add(studies.check_here(document, _folders(study)), OWNER, owner=runtime.queue.owner)
         assert added is not None
         print(
             f"Study {added.id}\nRay dashboard: {runtime.cluster.dashboard}  {runtime.cluster.sign_in}", file=sys.stderr
@@ -70,12 +70,12 @@ def serve(
 
 @app.command()
 def validate(study: StudyFile, overrides: Overrides = None, plugins: Plugins = None, as_json: Json = False) -> None:
-    """Check a study and show its arms, sites and trial count, without training."""
+    """Check a study and show how its data was read, its arms and its trial count, without training."""
     document = read_study(study, overrides)
-    from service import documents, submission
+    from service import submission
 
-    checked = submission.check(document, _settings(plugins).plugin_sources(), _folders(study))
-    tables.show(documents.preview(checked.design).model_dump(), as_json, tables.preview)
+    preview = submission.preview(document, _settings(plugins).plugin_sources(), _folders(study))
+    tables.show(preview.model_dump(), as_json, tables.preview)
 
 
 @app.command("presets")

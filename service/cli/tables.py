@@ -12,6 +12,7 @@ from rich.text import Text
 from actune.display import Document, printable, status_line
 
 _STYLES = {"better": "green", "worse": "red", "unstable": "yellow", "failed": "red", "diverged": "yellow"}
+_MOST_LISTED = 50
 _WIDE = 200  # when the output is not a terminal
 
 
@@ -151,7 +152,22 @@ def search(document: Document) -> None:
         )
 
 
+def _data(data: Document) -> None:
+    line(f"data: {data['task']}, with examples of shape {' x '.join(map(str, data['shape']))}")
+    for name, title in (("sizes", "splits"), ("classes", "classes"), ("columns", "columns")):
+        pairs = [f"{key} ({value})" for key, value in (data[name] or {}).items()]
+        more = f", and {len(pairs) - _MOST_LISTED} more" if pairs[_MOST_LISTED:] else ""
+        if pairs:
+            line(f"{title}: {', '.join(pairs[:_MOST_LISTED])}{more}")
+    for name, reason in data["left_out"].items():
+        line(f"left out: {name} ({reason})")
+    for note in data["notes"]:
+        line(f"- {note}")
+    print()
+
+
 def preview(document: Document) -> None:
+    _data(document["data"])
     line(f"model: {_settings(document['model'])}")
     line("sites: " + " ".join(f"{number}:{name}" for number, name in enumerate(document["sites"], 1)))
     table(

@@ -20,6 +20,7 @@ from service.store.database import Database
 from service.store.studies import StudyStore, Superseded
 from service.store.tables import Study
 from workers import node
+from workers.datasets.cache import READERS
 
 # Below this many values in an example, casting costs as much as bfloat16 saves.
 _BF16_FROM = 512
@@ -60,6 +61,28 @@ def _pack(study: Study, ledger: Ledger, news: Any) -> None:
     patiently(lambda: ledger.sync(strict=True, resources=study.resources))
 
 
+def _read_by_an_earlier_release(study: Study) -> bool:
+    return bool(study.execution) and study.execution["data"].get("readers") != READERS
+
+
+def _misread(found: str) -> ActuneError:
+    return ActuneError(
+        "this release reads the data differently from the release that began the study, unless the data itself has "
+        f"changed{found}. The results so far stand; to train more, submit a new study"
+    )
+
+
+def _unreadable(study: Study, error: str) -> ActuneError:
+    return _misread(f" ({error})") if _read_by_an_earlier_release(study) else ActuneError(error)
+
+
+def _changed(study: Study, data: dict[str, Any]) -> ActuneError:
+    if not _read_by_an_earlier_release(study):
+        return ActuneError("the data has changed since this study began: restore it and resume, or submit a new study")
+    left_out = "; ".join(f"{name}: {reason}" for name, reason in list(data["left_out"].items())[:5])
+    return _misread(f" (it leaves out {left_out})" if left_out else "")
+
+
 def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
     """Prepare the data on a worker, and fix how the study runs."""
     needs = {"num_cpus": study.resources["cpus"], "num_gpus": study.resources["gpus"]}
@@ -74,7 +97,7 @@ def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
         if ray.wait([news], timeout=0.25)[0]:
             found = dict(ray.get(next(news)))
             if "error" in found:
-                raise ActuneError(found["error"])
+                raise _unreadable(study, found["error"])
     if packs and found["hardware"]["device"] == "cuda":
         _pack(study, ledger, news)
     ledger.phase = None
@@ -84,9 +107,9 @@ def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
         study.design["shape"],
         study.design["classes"],
     ):
-        raise ActuneError("the data has changed since this study began: restore it and resume, or submit a new study")
+        raise _changed(study, data)
     if study.execution:
-        return study.execution
+        return study.execution | {"numerics": _numerics(study, found) | study.execution["numerics"]}
     execution = {**found, "numerics": _numerics(study, found)}
     patiently(lambda: ledger.sync(strict=True, execution=execution))
     return execution

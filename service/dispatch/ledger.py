@@ -1,6 +1,7 @@
 """A driver's account of its study: kept in memory, and written to the store in batches."""
 
 import contextlib
+import itertools
 import logging
 import re
 import time
@@ -39,6 +40,8 @@ class Ledger:
         self._studies, self._trials = StudyStore(database), TrialStore(database)
         self._study, self._attempt, self.storage = study, attempt, storage
         self.plan = Plan(study.id, Design(**study.design), patiently(lambda: self._trials.of(study.id)))
+        self._stored_design = self.plan.design
+        self._first_new = study.extensions[-1].get("first_trial", 0) if study.extensions else 0
         self.slots = study.slots
         self.phase: str | None = None
         self.running: dict[str, float] = {}  # each trial in hand, with the share of it that is done
@@ -78,12 +81,19 @@ class Ledger:
         return {**counts, "running": len(self.running), "phase": self.phase, **timing}
 
     def common_failure(self, at_least: int) -> str | None:
-        """The error, if every finished trial failed, and in the same way."""
-        if not self.plan.ended.total() == self.plan.ended[TrialState.FAILED] >= at_least:
+        """The error, if every trial that finished since the study was last extended failed, and in the same way."""
+        if self.plan.ended[TrialState.FAILED] < at_least:
             return None
-        errors = [trial.error or "" for trial in self.plan.trials.values() if trial.state == TrialState.FAILED]
+        errors = []
+        for trial in itertools.islice(self.plan.trials.values(), self._first_new, None):
+            if trial.state == TrialState.FAILED:
+                errors.append(trial.error or "")
+            elif trial.state.is_finished():
+                return None
         alike = len({re.sub(r"\d+", "", error) for error in errors}) == 1
-        return f"every trial failed: {errors[0]}" if alike or at_least == 1 else None
+        if len(errors) < at_least or not (alike or at_least == 1):
+            return None
+        return f"every {'new ' if self._first_new else ''}trial failed: {errors[0]}"
 
     def sync(self, strict: bool = False, **fields: Any) -> None:
         """Write what is new, a few times a second. Unless `strict`, a database that is away only delays that.
@@ -93,6 +103,8 @@ class Ledger:
         if not strict and time.monotonic() - self._synced < _SYNC_SECONDS:
             return
         changed, wanted = list(self._changed.values()), len(self.running) + self.plan.startable()
+        if (design := self.plan.design) is not self._stored_design:
+            fields["design"] = design.model_dump()
         try:
             self.slots = self._trials.record(
                 self._study.id,
@@ -110,6 +122,7 @@ class Ledger:
             self._synced = time.monotonic() + 2
             return
         self._changed, self._learned, self._synced = {}, {}, time.monotonic()
+        self._stored_design = design
         with contextlib.suppress(OSError):
             for trial in changed:
                 if trial.state.is_finished():

@@ -24,6 +24,7 @@ from workers import trainable
 
 _MOST_CRASHES = 3
 _GRACE_SECONDS = 5.0  # for a trial over the study's share to end by itself
+_LATE_SECONDS = 3.0  # for a trial past its time limit to say so itself
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -40,6 +41,7 @@ class _Flight:
     trial: Trial
     heard: float = field(default_factory=time.monotonic)
     in_tune: Any = None
+    trained: float | None = None  # seconds, as last reported; None while it waits for its worker or data
 
 
 class Conductor(FIFOScheduler):
@@ -117,6 +119,7 @@ class Conductor(FIFOScheduler):
         flight.heard, state = time.monotonic(), TrialState(report["state"])
         for name in ("curves", "train_seconds", "result", "failure", "error"):
             setattr(ours, name, report.get(name, getattr(ours, name)))
+        flight.trained = report.get("train_seconds")
         self.ledger.phase = report.get("waiting")
         self.ledger.running[ours.id] = report.get("done", 0)
         self.ledger.note(ours, report.get("learned"))
@@ -139,13 +142,25 @@ class Conductor(FIFOScheduler):
             ours.error = f"its worker died {_MOST_CRASHES} times" + (", out of memory" if starved else "")
         self._land(trial.trial_id, TrialState.FAILED if ours.failure else None)
 
+    def _overdue(self, flight: _Flight) -> tuple[str, str] | None:
+        """A worker that is stuck inside a batch cannot report that, so its silence is timed here."""
+        silence, stall, limit = (
+            time.monotonic() - flight.heard,
+            self.limits["stall_seconds"],
+            self.limits["trial_seconds"],
+        )
+        if limit and flight.trained is not None and flight.trained + silence > limit + _LATE_SECONDS:
+            return "time_limit", f"it ran past its {limit:g} s limit"
+        if silence > stall:
+            return "hung", f"it finished no batch for {stall:g} s"
+        return None
+
     def _end_hung(self) -> None:
-        now, limit = time.monotonic(), self.limits["stall_seconds"]
         for tune_id, flight in list(self.flights.items()):
             if flight.in_tune.status != "RUNNING":
-                flight.heard = now
-            elif now - flight.heard > limit:
-                flight.trial.failure, flight.trial.error = "hung", f"it finished no batch for {limit:g} s"
+                flight.heard = time.monotonic()
+            elif failure := self._overdue(flight):
+                flight.trial.failure, flight.trial.error = failure
                 self._land(tune_id, TrialState.FAILED)
                 ray.kill(flight.in_tune.temporary_state.ray_actor)
 
@@ -205,10 +220,10 @@ class _Tending(tune.Stopper):
 def run(study: Study, execution: dict[str, Any], ledger: Ledger) -> None:
     """Train all that the plan has left. Raises ActuneError if the study stops short of that."""
     os.environ.update(_TUNE_SETTINGS)
-    if study.design["candidates"] and study.design["groups"] is None:  # the plan will build models
+    if ledger.plan.design.network_varies():  # the plan will build models
         from workers import plugins
 
-        plugins.load(study.sources["plugins"])
+        plugins.load(study.sources["plugins"], first_wins=True)
     conductor = Conductor(study, execution, ledger)
     session = Path(ray._private.worker._global_node.get_session_dir_path())  # type: ignore[attr-defined]
     name = f"{study.id}-{study.attempt}"

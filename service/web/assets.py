@@ -13,6 +13,7 @@ SCRIPTS = [
     "study.js",
     "trial.js",
     "studies.js",
+    "data.js",
     "form.js",
     "app.js",
 ]

@@ -3,9 +3,11 @@ import math
 import pytest
 from studies import designed, play, rebuilt
 
+from actune.errors import InvalidStudy
 from search_spaces.plan import Plan
 from search_spaces.pruning import Pruning
 from search_spaces.selection import pareto_front
+from search_spaces.standing import standing
 from search_spaces.trials import Trial, TrialState, canonical
 
 LR = {"low": 1e-3, "high": 1, "log": True}
@@ -73,6 +75,36 @@ def test_a_grid_runs_each_cell_once():
 def test_no_suggestion_is_trained_twice(sampler):
     plan = play(tuned(sampler, budget=50, activations=[], training={"epochs": {"low": 1, "high": 15}}), peak)
     assert sorted(tried(plan, "baseline", "epochs")) == list(range(1, 16))
+
+
+VIT = {"name": "vit", "depth": 1, "width": {"choices": [8, 12, 16]}, "heads": {"choices": [8, 2, 4]}}
+
+
+@pytest.mark.parametrize(("sampler", "budget", "tuned_per_arm"), [("tpe", 3, 3), ("qmc", 9, 8), ("grid", None, 8)])
+def test_what_cannot_be_built_is_never_trained_and_costs_no_budget(sampler, budget, tuned_per_arm):
+    plan = play(tuned(sampler, budget=budget, training={"epochs": 1}, model=VIT, activations=["silu"], seed=10), peak)
+    for trials in plan.tuning.values():
+        cells = {(trial.params["model.width"], trial.params["model.heads"]) for trial in trials}
+        assert len(cells) == len(trials) == tuned_per_arm and (12, 8) not in cells
+    assert rebuilt(plan).progress()["total"] == plan.progress()["finished"] == 2 * (tuned_per_arm + 2)
+
+
+def test_a_choice_that_goes_with_nothing_is_refused():
+    with pytest.raises(InvalidStudy, match="model.width: must be a multiple of `heads`"):
+        designed(model=VIT | {"width": {"choices": [8, 9]}})
+
+
+@pytest.mark.parametrize("further", [0, 1, 19, 21])  # in tuning, and in the new winners' confirm runs
+def test_finished_results_stand_until_an_extension_has_replaced_them(further):
+    def score(trial):
+        return trial.params["lr"]
+
+    before = play(tuned(budget=2, pruner="none", placements=["late"]), score)
+    design = before.design.model_copy(update={"trials_per_arm": 12})
+    extended = play(rebuilt(before, design), score, most=further)
+    assert standing(extended).entrants() == before.entrants()
+    assert standing(extended).progress() == before.progress()
+    assert standing(play(extended, score)).entrants() == extended.entrants() != before.entrants()
 
 
 def test_diverging_values_never_win_and_the_sampler_leaves_them():

@@ -65,6 +65,12 @@ def test_notes_flag_an_edge_winner_and_shapes_that_stood_still():
     assert [(row.at_edge, row.barely_moved) for row in rows] == [(["lr"], False), (["lr"], False), (["lr"], True)]
 
 
+def test_a_single_test_example_is_blamed_and_not_the_seeds():
+    plan = play(Plan("s", designed()), lambda trial: 0.7)
+    (note,) = leaderboard(plan, gather(plan, 1), "", "completed", []).rows[1].notes
+    assert "single example" in note
+
+
 def test_importances_find_the_setting_that_matters():
     training = {"lr": {"low": 0.1, "high": 0.9}, "momentum": {"low": 0.1, "high": 0.9}}
     budget = {"trials_per_arm": 40, "sampler": "random"}

@@ -10,7 +10,8 @@ import psutil
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
-from studies import TINY
+from processes import eventually
+from studies import TINY, slow
 
 from actune import Client
 from actune.errors import Forbidden, StudyStopped, Unauthorized
@@ -130,6 +131,36 @@ def test_refusals_are_problem_documents(server, body, status, field, words):
     assert words in problem["detail"] and [error["field"] for error in problem["errors"]] == [field] * (
         field is not None
     )
+
+
+def test_validate_shows_how_the_data_was_read(server):
+    rows = [f"{n},{n % 7 * 1.5},{'xy'[n % 2]},{'rare' if n == 9 else 'ab'[n % 2]}" for n in range(1, 41)]
+    (server.data / "shown.csv").write_text("\n".join(["id,size,kind,target", *rows]))
+    data = server.client.validate({"dataset": {"name": "table", "path": "shown.csv"}})["data"]
+    assert (data["task"], data["shape"], data["classes"]) == ("classification", [3], {"a": 20, "b": 19, "rare": 1})
+    assert data["sizes"] == {"train": 26, "val": 6, "test": 8} and list(data["left_out"]) == ["id"]
+    assert data["columns"] == {"size": "number", "kind": "category", "target": "target"}
+    assert any("test split lacks the class `rare`" in note for note in data["notes"])
+    assert sum(server.client.validate({"dataset": "digits"})["data"]["classes"].values()) == 1797
+
+
+@pytest.mark.parametrize(("how", "reason"), [("exit", "no GPU found"), ("abort", "exit code 3")])
+def test_a_model_that_exits_is_refused_with_the_reason(server, how, reason):
+    spec = {**TINY, "model": {"name": "unbuildable", "how": how}}
+    response = server.http.post(f"{API}/studies/validate", json=spec)
+    assert response.status_code == 422 and reason in response.json()["detail"]
+
+
+def test_a_model_that_sleeps_holds_up_no_other_check(server):
+    mark = server.folder / "asleep"
+    with ThreadPoolExecutor(1) as pool:
+        asleep = pool.submit(server.client.validate, {**TINY, "model": {"name": "unbuildable", "mark": str(mark)}})
+        eventually(mark.exists)
+        try:
+            assert server.client.validate(TINY)["trials"] and server.client.validate(slow(1))["trials"]
+            assert not asleep.done()
+        finally:
+            mark.unlink()
 
 
 def test_an_idempotency_key_makes_repeats_harmless(server):

@@ -28,7 +28,3 @@ def test_a_study_takes_what_suits_its_hardware(hardware, asked, precision, winog
     data = {"shape": [3, 32, 32], "sizes": {"train": 1000}}
     chosen = Numerics(**_numerics(study, {"hardware": node.hardware(False) | hardware, "data": data}))
     assert (chosen.precision, chosen.winograd) == (precision, winograd)
-
-
-def test_a_study_stored_without_a_choice_of_convolution_keeps_torchs():
-    assert not Numerics(device="cpu", threads=1, precision="bf16", kernels="fused").winograd

@@ -44,9 +44,9 @@ def test_sharing_priority_pause_and_delete(server):
 
 def test_each_way_to_fail_has_a_name_and_the_study_goes_on(server):
     faults = {how: {"how": how} for how in ("raise", "nan", "memory", "cuda", "die")}
-    faults |= {"hang": {"seconds": 1000}, "late": {"seconds": 0.5}}
+    faults |= {"stuck": {"seconds": 1000}, "late": {"seconds": 0.5}}
     activations = [{"name": "faulty", "label": label, **settings} for label, settings in faults.items()]
-    limits = {"trial_seconds": 4, "stall_seconds": 8}
+    limits = {"trial_seconds": 4}
     study = server.client.submit(
         {**TINY, "activations": activations, "placements": ["late"], "seeds": 1, "limits": limits}
     )
@@ -58,10 +58,18 @@ def test_each_way_to_fail_has_a_name_and_the_study_goes_on(server):
         "memory": ("failed", "out_of_memory"),
         "cuda": ("failed", "device_error"),
         "die": ("failed", "crashed"),
-        "hang": ("failed", "hung"),
+        "stuck": ("failed", "time_limit"),
         "late": ("failed", "time_limit"),
     }
     assert trials.error["raise@late"] == "ValueError: <b>broken</b> on purpose"
+
+
+def test_an_extension_whose_every_trial_hangs_fails(server):
+    spec = {**TINY, "activations": [], "placements": ["late"], "seeds": 1, "limits": {"stall_seconds": 8}}
+    study = server.client.submit(spec).wait(progress=False)
+    with pytest.raises(StudyStopped, match="every new trial failed: it finished no batch for 8 s"):
+        study.extend(activations=[{"name": "faulty", "seconds": 1000}]).wait(progress=False)
+    assert list(study.trials().fillna({"failure": ""}).failure) == ["", "hung"]
 
 
 def test_a_study_that_always_fails_stops_early_and_cuda_errors_retire_workers(server):

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sys
 import time
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -33,5 +35,24 @@ class Faulty(nn.ReLU):
         return super().forward(x)
 
 
+class Unbuildable(nn.Sequential):
+    """A model that misbehaves as soon as it is run."""
+
+    def __init__(self, shape, classes, how, mark):
+        super().__init__(nn.Flatten(), nn.ReLU())
+        self.how, self.mark = how, Path(mark)
+
+    def forward(self, x):
+        if self.how == "exit":
+            sys.exit("no GPU found")
+        if self.how == "abort":
+            os._exit(3)
+        self.mark.touch()
+        while self.mark.exists():
+            time.sleep(0.1)
+        sys.exit("woken")
+
+
 def register(registry):
+    registry.model("unbuildable", Unbuildable, how=Option(str, "sleep", ""), mark=Option(str, "", ""))
     registry.activation("faulty", Faulty, how=Option(str, "slow", ""), seconds=Option(float, 0.0, "for each step"))

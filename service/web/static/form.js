@@ -31,6 +31,7 @@ function parsed(text, setting) {
 function formView(presetName) {
   let catalog, spec, timer, latest = 0, key;
   const fields = h("div"), status = h("p", { role: "status" }), yamlText = code(""), curlText = code("");
+  const understood = slot("div", dataSummary);
   const submit = h("button.primary", { disabled: true }, "Queue the study");
   const problemAt = (path) => h("p.error", { "data-path": path, id: `problem-${path}`, hidden: true });
   const named = (choice) => (typeof choice === "string" ? { name: choice } : choice);
@@ -76,7 +77,7 @@ function formView(presetName) {
       h("option", { value: "" }, "nothing"), catalog.presets.map(({ name, help }) => h("option", { selected: name === presetName, title: help }, name)));
     fields.replaceChildren(
       card("Study", null, h("div.fields", {}, h("label.field", {}, "start from", presets), field(spec, "name", { kind: "string" }, "name"), field(spec, "mode", word(["compare", "search"], "compare"), "mode"))),
-      card("Data", null, choice(catalog.datasets, spec, "dataset", "dataset")),
+      card("Data", null, choice(catalog.datasets, spec, "dataset", "dataset"), understood),
       card("Model", null, choice(catalog.models, spec, "model", "model", "one that suits the data")),
       card("Activations", null, choices(catalog.activations, "activations", "Add an activation")),
       card("Placements", catalog.placements.map(({ name }) => name).join(", "), group(spec, { placements })),
@@ -118,6 +119,7 @@ function formView(presetName) {
       if (turn !== latest) return;
       submit.disabled = preview.status === 422;
       showProblems(preview instanceof Error ? preview : null);
+      understood.show(preview.data);
       if (preview.arms) status.replaceChildren(h("b", {}, `${preview.trials.toLocaleString("en")} trials`), `: ${preview.arms.length} arms, ${preview.seeds} seeds, on ${preview.model.name} with ${preview.sites.length} sites.`);
     }, 200);
   }

@@ -1,0 +1,123 @@
+"""Processes that check studies which use plug-ins.
+
+A plug-in's code may hang or end its process, and an extension must be checked against the plug-ins' text as its study
+stored it. A process can load only one text of a plug-in, so each checker keeps to the texts that it first loaded.
+"""
+
+import contextlib
+import os
+import queue
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from actune.errors import ActuneError, InvalidStudy, SettingError, TooMany
+
+MOST_SECONDS = 120
+_MOST_BUSY, _MOST_IDLE = 8, 2
+
+T = TypeVar("T")
+
+
+class _Checker:
+    def __init__(self, plugins: Mapping[str, str]) -> None:
+        self.plugins = list(plugins.items())
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True
+            )
+        self.connection = Connection(ours.detach())
+
+    def ask(self, work: Callable[..., T], *arguments: Any) -> T | list[tuple[str, str]]:
+        """What `work` returns, or else the rule and field of each problem that it found."""
+        try:
+            self.connection.send((work, arguments))
+            if not self.connection.poll(MOST_SECONDS):
+                raise SettingError(f"a plug-in that the study uses did not finish its check within {MOST_SECONDS} s")
+            answer: T = self.connection.recv()
+        except (EOFError, ConnectionError):
+            code = self.process.wait()
+            raise SettingError(f"a plug-in that the study uses ended its process, with exit code {code}") from None
+        return answer
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+class Checkers:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[_Checker] = []
+        self._busy: list[_Checker] = []
+
+    def _take(self, plugins: Mapping[str, str]) -> _Checker:
+        with self._lock:
+            if len(self._busy) >= _MOST_BUSY:
+                raise TooMany(f"{_MOST_BUSY} studies with plug-ins are being checked already: try again shortly")
+            self._idle = [checker for checker in self._idle if checker.process.poll() is None]
+            checker = next((idle for idle in self._idle if idle.plugins == list(plugins.items())), None)
+            if checker:
+                self._idle.remove(checker)
+            self._busy.append(checker or _Checker(plugins))
+            return self._busy[-1]
+
+    @contextlib.contextmanager
+    def _borrowed(self, plugins: Mapping[str, str]) -> Iterator[_Checker]:
+        checker = self._take(plugins)
+        try:
+            yield checker
+        except BaseException:
+            checker.close()
+            raise
+        finally:
+            with self._lock:
+                self._busy.remove(checker)
+                self._idle.append(checker)
+                if len(self._idle) > _MOST_IDLE:
+                    self._idle.pop(0).close()
+
+    def run(self, plugins: Mapping[str, str], work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work`, a function that can be imported, in a process that has loaded no other `plugins`."""
+        with self._borrowed(plugins) as checker:
+            answer = checker.ask(work, *arguments)
+        if isinstance(answer, list):
+            raise InvalidStudy([SettingError(rule, field) for rule, field in answer])
+        return answer
+
+    def close(self) -> None:
+        with self._lock:
+            for checker in self._idle + self._busy:
+                checker.close()
+
+
+def _listen(connection: Connection, requests: "queue.Queue[Any]") -> None:
+    """End with the server, even in the middle of a check."""
+    try:
+        while True:
+            requests.put(connection.recv())
+    finally:
+        os._exit(0)
+
+
+def _serve(connection: Connection) -> None:
+    requests: queue.Queue[Any] = queue.Queue()
+    threading.Thread(target=_listen, args=[connection, requests], daemon=True).start()
+    while True:
+        work, arguments = requests.get()
+        try:
+            connection.send(work(*arguments))
+        except InvalidStudy as refusal:
+            connection.send([(error.rule, error.field) for error in refusal.errors])
+        except ActuneError as error:
+            connection.send([(str(error), "")])
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))
