@@ -37,7 +37,8 @@ def _filters(weight: Tensor, taps: Tensor) -> Tensor:
     outputs, inputs = weight.shape[:2]
     if outputs % LANES or inputs % LANES:
         weight = F.pad(weight, (0, 0, 0, 0, 0, -inputs % LANES, 0, -outputs % LANES))
-    return taps @ torch.unflatten(weight, 0, (-1, LANES)).permute(3, 4, 0, 2, 1).reshape(9, -1)
+    with torch.autocast("cpu", enabled=False):  # the kernel reads float32
+        return taps @ torch.unflatten(weight, 0, (-1, LANES)).permute(3, 4, 0, 2, 1).reshape(9, -1)
 
 
 def _sweep(x: Tensor, outputs: int, filters: Tensor | None, partner: Tensor | None) -> tuple[Tensor | None, Any]:
@@ -70,7 +71,6 @@ class _Convolved(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    @torch.autocast("cpu", enabled=False)  # the kernel reads its filters as float32
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         if not (_fits(x, weight) and safety.on_cpu([x.dtype], grad)):
