@@ -20,9 +20,12 @@ def _adaptive(module: type[adaptive.Adaptive], family: str) -> Entry[nn.Module]:
     def build(site: Site, granularity: str, **settings: Any) -> nn.Module:
         if granularity == "layer":
             return module(**settings)
-        if granularity == "node" and len(site.shape) > 2:
-            return module(site.shape[1:], **settings)
-        return module(site.shape[site.feature_dim], dim=site.feature_dim, **settings)
+        # Dimensions count from the end, so that an input may have more or fewer leading ones than the example.
+        rank = len(site.shape)
+        if granularity == "node" and rank > 2:
+            nodes = site.shape if site.feature_dim == 0 else site.shape[1:]
+            return module(nodes, dim=-len(nodes), **settings)
+        return module(site.shape[site.feature_dim], dim=site.feature_dim % rank - rank, **settings)
 
     return Entry(build, module.__doc__ or "", {"granularity": _GRANULARITY, **module.options}, family)
 

@@ -1,9 +1,11 @@
 """Training a model's adaptive activations: their learning rate, schedule and gate cost."""
 
+import itertools
 from typing import Any
 
 from torch import Tensor, nn
 
+from actune.adaptation.recognition import is_known_activation
 from actune.nn import Adaptive, Gated
 
 
@@ -12,15 +14,17 @@ def _learners(model: nn.Module) -> list[Adaptive]:
 
 
 def parameter_groups(model: nn.Module, lr: float, weight_decay: float = 0.0) -> list[dict[str, Any]]:
-    """Groups for any torch optimizer: shapes learn at `lr * update_scale`, and take no weight decay."""
+    """Groups for any torch optimizer. Shapes learn at `lr * update_scale`, and no activation takes weight decay."""
     scales = {id(m.weight): m.settings["update_scale"] for m in _learners(model)}
-    groups: dict[float | None, list[nn.Parameter]] = {None: []}
+    exempt = {id(parameter) for m in model.modules() if is_known_activation(m) for parameter in m.parameters()}
+    by_scale: dict[float | None, list[nn.Parameter]] = {None: []}
     for parameter in model.parameters():
-        groups.setdefault(scales.get(id(parameter)), []).append(parameter)
+        by_scale.setdefault(scales.get(id(parameter)), []).append(parameter)
+    # Checkpoints index an optimizer's state by position, so a group is cut into runs rather than sorted.
     return [
-        {"params": members, "lr": lr * (scale or 1), "weight_decay": 0.0 if scale else weight_decay}
-        for scale, members in groups.items()
-        if members
+        {"params": list(run), "lr": lr * (scale or 1), "weight_decay": decay}
+        for scale, members in by_scale.items()
+        for decay, run in itertools.groupby(members, lambda p: 0.0 if id(p) in exempt else weight_decay)
     ]
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,44 +12,106 @@ from torch import nn
 
 from actune.adaptation.survey import Survey, survey
 from actune.adaptation.swap import swap
-from actune.errors import SettingError
+from actune.errors import SettingError, UnsupportedModelError
 from actune.models import MODELS
 from actune.options import Choice
 from actune.placement import select
 
 MOST_PARAMETERS = 700_000_000
+# A survey on shapes alone costs seconds of imports, so a model with no more values than this is simply run.
+_FEW_VALUES = 2**24
+_MOST_VALUES_TO_RUN = 2**27  # for a model whose code needs real values
+_TRANSPOSED = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
+
+
+def _is_meta_and_number(args: Any) -> bool:
+    match args:
+        case (torch.Tensor(is_meta=True) as tensor, int() | float()):
+            return tensor.is_floating_point()
+    return False
 
 
 class _NoDraws(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.normal_:
             return args[0]
+        if getattr(func, "__name__", "") in ("mul", "div") and _is_meta_and_number(args):
+            return args[0].new_empty(args[0].shape)
         return kwargs["tensor"] if func is nn.init.normal_ else func(*args, **kwargs or {})
 
 
 @contextlib.contextmanager
 def weightless() -> Iterator[None]:
-    """Modules built in here have shapes but no values. Drawing their normal weights would import torch's compiler."""
+    """Modules built in here have shapes but no values. Drawing or scaling weights would import torch's compiler."""
     with torch.device("meta"), _NoDraws():
         yield
 
 
-def _example(shape: tuple[int, ...]) -> torch.Tensor:
-    return torch.zeros(1, *shape)
+class _EmptyIsMeta(torch.overrides.TorchFunctionMode):
+    """Torch's layers make their weights with `torch.empty`. All other tensors keep their values."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **(kwargs or {}) | ({"device": "meta"} if func is torch.empty else {}))
+
+
+def _outline(model: Choice, shape: tuple[int, ...], classes: int) -> nn.Module:
+    """The model without its weights."""
+    try:
+        with weightless():
+            return MODELS.build(model, shape, classes)
+    except (RuntimeError, TypeError):  # it computes with tensors as it is built, as RegNet does for its widths
+        with _EmptyIsMeta(), _NoDraws():
+            return MODELS.build(model, shape, classes).to("meta")
+
+
+def _values_to_run(outline: nn.Module, shape: tuple[int, ...]) -> int:
+    """Roughly the most values in its weights, in its widest layer at full resolution, or in an attention map."""
+    weights = sum(tensor.numel() for tensor in (*outline.parameters(), *outline.buffers()))
+    widths = [len(parameter) for parameter in outline.parameters() if parameter.dim()]
+    widths += [module.embedding_dim for module in outline.modules() if isinstance(module, nn.Embedding)]
+    widths += [module.out_channels for module in outline.modules() if isinstance(module, _TRANSPOSED)]
+    widest = max(widths, default=1)
+    may_attend = any(not type(m).__module__.startswith(("torch.", "actune.")) for m in outline.modules())
+    return max(weights, math.prod(shape) * widest, may_attend * max(shape, default=1) ** 2)
+
+
+def _example(shape: tuple[int, ...], tokens: bool) -> torch.Tensor:
+    return torch.zeros(1, *shape, dtype=torch.int64 if tokens else None)
+
+
+def _survey_outline(outline: nn.Module, shape: tuple[int, ...], tokens: bool, first_rules: bool) -> Survey:
+    with torch.device("meta"):
+        found = survey(outline, _example(shape, tokens), first_rules)
+    for call in found.calls:
+        call.device = torch.device("cpu")  # where `build` makes the real model
+    return found
 
 
 @functools.lru_cache(maxsize=256)
-def _survey(model: str, shape: tuple[int, ...], classes: int) -> Survey:
-    with weightless():
-        count = sum(p.numel() for p in MODELS.build(json.loads(model), shape, classes).parameters())
+def _survey(text: str, shape: tuple[int, ...], classes: int, tokens: bool, first_rules: bool) -> Survey:
+    model = json.loads(text)
+    outline = _outline(model, shape, classes)
+    count = sum(p.numel() for p in outline.parameters())
     if count > MOST_PARAMETERS:
         raise SettingError(f"the model would have {count:,} parameters, but the limit is {MOST_PARAMETERS:,}")
+    values = _values_to_run(outline, shape)
+    if values > _FEW_VALUES:
+        try:
+            return _survey_outline(outline, shape, tokens, first_rules)
+        except (UnsupportedModelError, RuntimeError) as error:
+            if values > _MOST_VALUES_TO_RUN:
+                raise UnsupportedModelError(
+                    f"{error}. A model this large is checked on shapes alone, so its code cannot read a tensor's values"
+                ) from error
+    return survey(MODELS.build(model, shape, classes), _example(shape, tokens), first_rules)
+
+
+def survey_model(
+    model: Choice, shape: tuple[int, ...], classes: int, *, tokens: bool = False, first_rules: bool = False
+) -> Survey:
+    """The model's sites, found without allocating a large model. With `tokens`, its inputs are integers."""
     with torch.random.fork_rng([]):
-        return survey(MODELS.build(json.loads(model), shape, classes), _example(shape))
-
-
-def survey_model(model: Choice, shape: tuple[int, ...], classes: int) -> Survey:
-    return _survey(json.dumps(model, sort_keys=True), tuple(shape), classes)
+        return _survey(json.dumps(model, sort_keys=True), tuple(shape), classes, tokens, first_rules)
 
 
 def activations_by_site(network: Mapping[str, Any], count: int) -> dict[int, Choice]:
@@ -58,12 +121,13 @@ def activations_by_site(network: Mapping[str, Any], count: int) -> dict[int, Cho
     }
 
 
-def build(network: Mapping[str, Any], shape: tuple[int, ...], classes: int) -> nn.Module:
+def build(network: Mapping[str, Any], shape: tuple[int, ...], classes: int, *, tokens: bool = False) -> nn.Module:
     """`network` has `model`, and `changes`: a list of `activation` and `placement`.
 
+    It may have `first_rules`, if its sites were numbered by those (see `survey`).
     The weights depend on torch's random state and the model alone, so arms that share a seed start alike.
     """
-    found = survey_model(network["model"], shape, classes)
+    found = survey_model(network["model"], shape, classes, tokens=tokens, first_rules=network.get("first_rules", False))
     model = MODELS.build(network["model"], tuple(shape), classes)
     choices = activations_by_site(network, len(found.sites))
-    return swap(model, _example(shape), found, choices) if choices else model
+    return swap(model, _example(shape, tokens), found, choices) if choices else model

@@ -1,17 +1,22 @@
 """Gives each call its own activation where a model reuses one module, or calls a function.
 
-Calls are told apart by counting them during one run of an enclosing module, their scope.
+Calls are told apart by counting them during one run of an enclosing module, their scope. A checkpoint's
+recomputation takes up the count where the checkpoint began.
 """
 
+import contextlib
 import functools
+import inspect
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from actune.adaptation.recognition import FUNCTIONS, input_of
+from actune.adaptation import frames
+from actune.adaptation.recognition import ELEMENTWISE, ERFS, FUNCTIONS, PRODUCTS, input_of
 from actune.errors import UnsupportedModelError
 
 
@@ -20,7 +25,11 @@ class _Position(threading.local):
 
     def __init__(self) -> None:
         self.turn = -1  # outside the scope
-        self.depth = 0
+        self.depth = 0  # of the modules that the caller of the functions is running
+        self.runs = 0  # of the scope
+        # How many checkpoints were open as the scope began, and as the caller did. Those recompute all of it.
+        self.around_scope = 0
+        self.around_caller = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Position, ()
@@ -30,8 +39,33 @@ class Unchanged(nn.Identity):
     """Stands for a functional call that stays as the model wrote it."""
 
 
+class Superseded(Unchanged):
+    """Stands for a functional call inside an expression that is replaced as a whole."""
+
+
+class WholeExpression(nn.Module):
+    """Stands for the gate in x times a gate of x. Its activation takes the place of that product."""
+
+    def __init__(self, activation: nn.Module, input_scale: float, output_scale: float) -> None:
+        super().__init__()
+        self.activation = activation
+        self.input_scale = input_scale
+        self.output_scale = output_scale
+
+    def forward(self, partner: Tensor) -> Tensor:
+        y: Tensor = self.activation(partner if self.input_scale == 1 else partner / self.input_scale)
+        return y if self.output_scale == 1 else y * self.output_scale
+
+
+def _open_checkpoints() -> list[frames.Checkpoint | None]:
+    # A compiler traces a checkpoint once, and recomputes from its graph.
+    return [] if torch.compiler.is_compiling() else frames.open_checkpoints()
+
+
 class PerCall(nn.Module):
     """One activation for each call, in order."""
+
+    counts_erf = False  # among the functions
 
     def __init__(self, path: str, calls: Iterable[nn.Module]) -> None:
         super().__init__()
@@ -43,8 +77,37 @@ class PerCall(nn.Module):
         turn = self.position.turn
         if not 0 <= turn < len(self.calls):
             raise self.astray()
+        self._prepare_recomputation(turn)
         self.position.turn = turn + 1
         return self.calls[turn]
+
+    def _prepare_recomputation(self, turn: int) -> None:
+        functional, position = isinstance(self, FunctionalCalls), self.position
+        for level, checkpoint in enumerate(_open_checkpoints()):
+            intercepts = functional and level >= position.around_caller
+            if checkpoint is not None and level >= position.around_scope:
+                checkpoint.recompute_within(self, functools.partial(self.resumed, turn, intercepts))
+            elif checkpoint is None and intercepts and not isinstance(self.calls[turn], Unchanged):
+                raise UnsupportedModelError(
+                    f"`{self.path or 'the model'}` calls an activation function inside a custom autograd function, "
+                    "whose backward pass would use the old one: use torch.utils.checkpoint, or an activation module"
+                )
+
+    @contextlib.contextmanager
+    def resumed(self, turn: int, intercepts: bool) -> Iterator[None]:
+        """Run a part of the scope by itself, from `turn` on. With `intercepts`, it is a part of the caller."""
+        position = self.position
+        before = position.turn, position.depth, position.around_scope, position.around_caller
+        position.turn, position.depth = turn, 0
+        position.around_scope = position.around_caller = len(_open_checkpoints())
+        try:
+            if intercepts:
+                with _Intercept(self):
+                    yield
+            else:
+                yield
+        finally:
+            position.turn, position.depth, position.around_scope, position.around_caller = before
 
     def astray(self) -> UnsupportedModelError:
         return UnsupportedModelError(
@@ -70,30 +133,78 @@ class FunctionalCalls(PerCall):
         return x  # for a parent that runs all its children in turn
 
 
+class _Gate(NamedTuple):
+    """The gate of a replaced expression, on its way to the product."""
+
+    expression: WholeExpression
+    tensors: list[Tensor]  # the gate function's result, and what has been made from that alone
+    checkpoints: int
+
+    def is_in(self, value: Any) -> bool:
+        return any(value is tensor for tensor in self.tensors)
+
+
 class _Intercept(TorchFunctionMode):
-    def __init__(self, calls: FunctionalCalls) -> None:
+    def __init__(self, calls: PerCall) -> None:
         super().__init__()
         self.calls = calls
+        self.gates: list[_Gate] = []
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if self.calls.position.depth == 0 and func in FUNCTIONS:
-            activation = self.calls.next()
-            if not isinstance(activation, Unchanged):
-                return activation(input_of(args, kwargs))
+        if self.calls.position.depth == 0:
+            if func in FUNCTIONS or (self.calls.counts_erf and func in ERFS):
+                return self._activate(func, args, kwargs)
+            if self.gates and getattr(func, "__name__", "") in ELEMENTWISE:
+                return self._follow_gates(func, args, kwargs)
+        return func(*args, **kwargs)
+
+    def _activate(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        activation = self.calls.next()
+        if isinstance(activation, Superseded | WholeExpression):
+            with torch._C.DisableTorchFunction():  # or a later survey would take it for a site
+                result = func(*args, **kwargs)
+            if isinstance(activation, WholeExpression):
+                self.gates.append(_Gate(activation, [result], len(_open_checkpoints())))
+            return result
+        if isinstance(activation, Unchanged):
+            return func(*args, **kwargs)
+        return activation(input_of(args, kwargs))
+
+    def _follow_gates(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        operands = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor) and value.dim()]
+        for place, gate in enumerate(self.gates):
+            others = [operand for operand in operands if not gate.is_in(operand)]
+            if operands and not others:
+                gate.tensors.append(func(*args, **kwargs))
+                return gate.tensors[-1]
+            if func.__name__ in PRODUCTS and len(others) == 1 and len(operands) == 2:
+                del self.gates[place]
+                if gate.checkpoints != len(_open_checkpoints()):
+                    raise UnsupportedModelError(
+                        f"a checkpoint in `{self.calls.path or 'the model'}` holds only a part of an activation "
+                        "that is written as an expression: put all of it inside, or use an activation module"
+                    )
+                if func.__name__ in ("mul_", "__imul__"):
+                    return args[0].copy_(gate.expression(others[0].clone()))
+                return gate.expression(others[0])
         return func(*args, **kwargs)
 
 
-def _run(module: nn.Module, inner: Callable[..., Any] | None, args: Any, kwargs: Any) -> Any:
-    return inner(*args, **kwargs) if inner is not None else type(module).forward(module, *args, **kwargs)
+def run(module: nn.Module, inner: Callable[..., Any] | None, args: Any, kwargs: Any, name: str = "forward") -> Any:
+    """Run the method that a wrapper stands in front of."""
+    return inner(*args, **kwargs) if inner is not None else getattr(type(module), name)(module, *args, **kwargs)
 
 
 def _counting(module: nn.Module, inner: Any, calls: PerCall, /, *args: Any, **kwargs: Any) -> Any:
     calls.position.turn = 0
+    if not torch.compiler.is_compiling():
+        calls.position.around_scope = len(frames.open_checkpoints())
+        calls.position.runs += 1
     try:
-        result = _run(module, inner, args, kwargs)
+        result = run(module, inner, args, kwargs)
         if calls.position.turn != len(calls.calls):
             raise calls.astray()
         return result
@@ -103,17 +214,26 @@ def _counting(module: nn.Module, inner: Any, calls: PerCall, /, *args: Any, **kw
 
 def _intercepting(module: nn.Module, inner: Any, calls: FunctionalCalls, /, *args: Any, **kwargs: Any) -> Any:
     calls.position.depth = 0
-    with _Intercept(calls):
-        return _run(module, inner, args, kwargs)
+    calls.position.around_caller = len(_open_checkpoints())
+    mode = _Intercept(calls)
+    with mode:
+        result = run(module, inner, args, kwargs)
+    if mode.gates:
+        raise calls.astray()
+    return result
 
 
-def _wrap(module: nn.Module, wrapper: Callable[..., Any], calls: PerCall) -> None:
+def wrap(module: nn.Module, name: str, wrapper: Callable[..., Any], *settings: Any) -> None:
+    """Put `wrapper` in front of one of this module's methods."""
+    inner = vars(module).get(name)
+    if inner is None and not inspect.isfunction(inspect.getattr_static(module, name)):
+        inner = getattr(module, name)  # such as a static method, which takes no `self`
     # A partial, unlike a closure, survives deepcopy and pickle.
-    module.forward = functools.partial(wrapper, module, module.__dict__.get("forward"), calls)
+    vars(module)[name] = functools.partial(wrapper, module, inner, *settings)
 
 
 def count_within(scope: nn.Module, calls: PerCall) -> None:
-    _wrap(scope, _counting, calls)
+    wrap(scope, "forward", _counting, calls)
 
 
 def intercept(caller: nn.Module, calls: FunctionalCalls, callees: Iterable[nn.Module]) -> None:
@@ -122,7 +242,7 @@ def intercept(caller: nn.Module, calls: FunctionalCalls, callees: Iterable[nn.Mo
     while hasattr(caller, name):
         name += "_"
     caller.add_module(name, calls)
-    _wrap(caller, _intercepting, calls)
+    wrap(caller, "forward", _intercepting, calls)
     for callee in callees:
         callee.register_forward_pre_hook(calls.pause, prepend=True)
         callee.register_forward_hook(calls.resume)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from actune.adaptation.recorder import Call, Recorder
+from actune.adaptation.call import Call, Invocation
+from actune.adaptation.recorder import Recorder
 from actune.adaptation.site import Site
 from actune.errors import UnsupportedModelError
 
@@ -24,6 +26,7 @@ class Survey:
 
     sites: list[Site]
     calls: list[Call]  # gates too
+    invocations: list[Invocation]
     runs: Counter[str]  # how often each module ran
     callees: Mapping[str, set[str]]
     needs_in_place: bool  # the model reads what an in-place activation overwrote
@@ -45,7 +48,8 @@ def rehearsal(model: nn.Module) -> Iterator[None]:
     """Run `model` in evaluation mode, leaving its modes and the random generators as they were."""
     modes = [(module, module.training) for module in model.modules()]
     devices = list({parameter.device for parameter in model.parameters() if parameter.is_cuda})
-    with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices):
+    with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "None of the inputs have requires_grad")  # from a reentrant checkpoint
         model.eval()
         try:
             yield
@@ -114,29 +118,38 @@ def _sites(calls: list[Call]) -> list[Site]:
     for c in calls:
         turn = seen[c.module, c.functional]
         seen[c.module, c.functional] += 1
-        if not c.gate:
-            found.append(Site(len(found) + 1, c.activation, c.module, c.functional, turn, c.shape, c.feature_dim))
+        if c.is_site:
+            name = c.inline.name if c.inline else c.activation
+            found.append(Site(len(found) + 1, name, c.module, c.functional, turn, c.shape, c.feature_dim))
     return found
 
 
-def survey(model: nn.Module, example: Example) -> Survey:
+def _needs_in_place(recorder: Recorder, example: Example, outputs: list[Tensor]) -> bool:
+    if not any(call.in_place for call in recorder.calls):
+        return False
+    poisoned = recorder.run(*arguments(example), poison=True)
+    if any(call.device.type == "meta" for call in recorder.calls):
+        return recorder.poison_touched
+    return not all(torch.allclose(*pair, equal_nan=True) for pair in zip(outputs, poisoned, strict=True))
+
+
+def survey(model: nn.Module, example: Example, first_rules: bool = False) -> Survey:
+    """`first_rules` numbers the sites as stored work may have them: an output function is one, and no expression is."""
     _refuse_opaque(model)
-    recorder = Recorder(duplicate(model))
+    recorder = Recorder(duplicate(model), first_rules)
     with rehearsal(recorder.model):
         try:
             outputs = recorder.run(*arguments(example))
         except Exception as error:
             raise UnsupportedModelError(f"the model does not run on the example: {error}") from error
-        calls, runs, callees = recorder.calls, recorder.runs, dict(recorder.callees)
+        calls, invocations = recorder.calls, recorder.invocations
+        runs, callees = recorder.runs, dict(recorder.callees)
         if recorder.parameters_used & {id(parameter) for parameter in model.parameters()}:
             raise UnsupportedModelError("a copy of the model still uses the original's weights, through a closure")
         _refuse_hidden_branches(recorder)
-        needs_in_place = any(call.in_place for call in calls) and not all(
-            torch.allclose(clean, poisoned, equal_nan=True)
-            for clean, poisoned in zip(outputs, recorder.run(*arguments(example), poison=True), strict=True)
-        )
+        needs_in_place = _needs_in_place(recorder, example, outputs)
         _refuse_mode_dependence(recorder, example)
-    return Survey(_sites(calls), calls, runs, callees, needs_in_place)
+    return Survey(_sites(calls), calls, invocations, runs, callees, needs_in_place)
 
 
 def sites(model: nn.Module, example: Example) -> list[Site]:

@@ -9,7 +9,9 @@ import torch
 from torch import nn
 
 from actune.activations import ACTIVATIONS
-from actune.adaptation import routing
+from actune.adaptation import methods, routing
+from actune.adaptation.call import Call
+from actune.adaptation.recognition import as_site
 from actune.adaptation.site import Site
 from actune.adaptation.survey import Example, Survey, arguments, duplicate, rehearsal, survey
 from actune.errors import SettingError, UnsupportedModelError
@@ -31,11 +33,27 @@ def _put_in_place_of(model: nn.Module, old: nn.Module, new: nn.Module) -> None:
 
 def _build(found: Survey, site: Site, choice: Choice) -> nn.Module:
     call = found.calls_beside(site)[site.call]
-    module = ACTIVATIONS.build(choice, site).to(call.device)
+    if call.inline and not call.inline.replaceable:
+        raise UnsupportedModelError(
+            f"site {site.number} is {site.activation} written as an expression around `{site.module}`, and cannot be "
+            "replaced as a whole: write it with functions in one module, or as an activation module"
+        )
+    module = as_site(ACTIVATIONS.build(choice, site)).to(call.device)
     if call.dtype == torch.float64:
         module = module.double()
     write_back = call.in_place and found.needs_in_place
-    return routing.Isolated(module, write_back) if write_back or call.overwritten else module
+    if write_back or call.overwritten:
+        module = routing.Isolated(module, write_back)
+    if call.inline:
+        module = routing.WholeExpression(module, call.inline.input_scale, call.inline.output_scale)
+    return module
+
+
+def _kept(call: Call, old: nn.Module, replaced: set[Call]) -> nn.Module:
+    """What stands for a call that is not itself replaced."""
+    if not call.functional:
+        return old
+    return routing.Superseded() if call.part_of in replaced else routing.Unchanged()
 
 
 def _scope(found: Survey, site: Site) -> str:
@@ -80,26 +98,30 @@ def swap(model: nn.Module, example: Example, found: Survey, choices: Mapping[int
     groups: defaultdict[tuple[bool, str], dict[int, Site]] = defaultdict(dict)
     for site in built:
         groups[site.functional, site.module][site.call] = site
-    counted: list[tuple[str, routing.PerCall]] = []
+    replaced = {found.calls_beside(site)[site.call] for site in built}
+    counted: list[tuple[Site, routing.PerCall]] = []
     # Modules first: the pauses that functional calls need go on the modules that will really run.
     for (functional, path), by_call in sorted(groups.items()):
         first, old = next(iter(by_call.values())), modules[path]
+        noted = found.calls_beside(first)
         calls = [
-            built[by_call[turn]] if turn in by_call else routing.Unchanged() if functional else old
-            for turn in range(len(found.calls_beside(first)))
+            built[by_call[turn]] if turn in by_call else _kept(call, old, replaced) for turn, call in enumerate(noted)
         ]
         if functional:
             new: nn.Module = routing.FunctionalCalls(path, calls)
             assert isinstance(new, routing.FunctionalCalls)
+            new.counts_erf = any(call.activation == "erf" for call in noted)
             routing.intercept(old, new, [modules[callee] for callee in found.callees.get(path, ())])
         else:
             new = modules[path] = calls[0] if len(calls) == 1 else routing.PerCall(path, calls)
             _put_in_place_of(model, old, new)
         new.train(old.training)
         if isinstance(new, routing.PerCall):
-            counted.append((_scope(found, first), new))
-    for scope, per_call in counted:
+            counted.append((first, new))
+    for first, per_call in counted:
+        scope = _scope(found, first)
         routing.count_within(modules[scope], per_call)
+        methods.route(modules, scope, per_call, found.calls_beside(first), found.invocations)
     model = modules[""]
     _disable_fused_transformers(model)
     _verify(model, example, built)
@@ -120,7 +142,9 @@ def adapt(
     """
     found = survey(model, example)
     if not found.sites:
-        raise UnsupportedModelError("the model applies no activation to the example")
+        raise UnsupportedModelError(
+            "the model applies no activation to the example, other than gates and functions on its output"
+        )
     if isinstance(activation, Mapping) and all(isinstance(key, int) for key in activation):
         if placement != "all":
             raise SettingError("cannot be combined with activations by site number", "placement")

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from actune.adaptation.recognition import as_site
 from actune.errors import SettingError
 from actune.options import Entry
 
@@ -21,7 +22,7 @@ class Quadratic(nn.Module):
         if features > _MOST_FEATURES:
             raise SettingError(f"`quadratic` takes at most {_MOST_FEATURES} features, but the data has {features}")
         self.forms = nn.Parameter(torch.randn(classes, (features + 1) ** 2) * 0.1 / (features + 1))
-        self.activation = nn.Softplus()
+        self.activation = as_site(nn.Softplus())  # it is on the output, but is what the paper adapts
 
     def forward(self, x: Tensor) -> Tensor:
         v = F.pad(x.flatten(1), (0, 1), value=1)

@@ -125,7 +125,7 @@ def test_resnet18_has_17_sites_and_is_left_as_it_was():
 def test_gates_and_softmax_are_not_sites():
     found = sites(torchvision.models.mobilenet_v3_small(), IMAGE)
     assert {site.activation for site in found} == {"relu", "hardswish"}
-    gated = Net(lambda m, x: (m.a(x) * m.b(x).sigmoid().view_as(x) * F.silu(m.c(x))).softmax(1).sigmoid())
+    gated = Net(lambda m, x: m.a((m.a(x) * m.b(x).sigmoid().view_as(x) * F.silu(m.c(x))).softmax(1).sigmoid()))
     assert [site.activation for site in sites(gated, ROW)] == ["silu", "sigmoid"]
 
 
