@@ -13,7 +13,7 @@ __all__ = ["Client", "adapt", "load", "sites"]
 
 # Lazy, so that talking to a server does not import torch.
 _HOMES = {"Client": "client", "adapt": "adaptation.swap", "sites": "adaptation.survey", "load": "saved"}
-_SUBMODULES = ("functional", "kernels", "learning", "nn")
+_SUBMODULES = ("functional", "kernels", "learning", "nn", "plugins")
 
 
 def __getattr__(name: str) -> Any:

@@ -16,6 +16,7 @@ from actune.display import Document, follow, status_line
 from actune.errors import STATUSES, ActuneError, InvalidStudy, SettingError, StudyStopped, Unauthorized, Unavailable
 from actune.home import home
 from actune.options import unknown
+from actune.units import Units
 
 if TYPE_CHECKING:
     import pandas
@@ -226,8 +227,14 @@ class Study:
 
     def _repr_html_(self) -> str:
         board = self.refresh().leaderboard()
-        scores = ["test_accuracy", "delta", "delta_low", "delta_high"]
-        shown = board[["rank", "arm", *scores, "verdict"]].astype(dict.fromkeys(scores, float))
+        units = Units(**board.attrs["units"])
+        rows = board.astype(object).where(board.notna(), None)
+        shown = rows[["rank", "arm"]].assign(
+            **{f"test {units.heading}": rows["test_score"].map(units.score)},
+            difference=rows["delta"].map(units.difference),
+            **{"95% interval": list(map(units.interval, rows["delta_low"], rows["delta_high"]))},
+            verdict=rows["verdict"],
+        )
         heading = f"<b>{html.escape(self.document['name'])}</b> ({html.escape(status_line(self.document))})"
-        table: str = shown.to_html(index=False, na_rep="", float_format="{:.2%}".format, border=0)
+        table: str = shown.to_html(index=False, border=0)
         return f"<p>{heading}</p><p>{html.escape(board.attrs['conclusion'])}</p>{table}"

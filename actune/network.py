@@ -54,14 +54,14 @@ class _EmptyIsMeta(torch.overrides.TorchFunctionMode):
         return func(*args, **(kwargs or {}) | ({"device": "meta"} if func is torch.empty else {}))
 
 
-def _outline(model: Choice, shape: tuple[int, ...], classes: int) -> nn.Module:
+def _outline(model: Choice, shape: tuple[int, ...], outputs: int) -> nn.Module:
     """The model without its weights."""
     try:
         with weightless():
-            return MODELS.build(model, shape, classes)
+            return MODELS.build(model, shape, outputs)
     except (RuntimeError, TypeError):  # it computes with tensors as it is built, as RegNet does for its widths
         with _EmptyIsMeta(), _NoDraws():
-            return MODELS.build(model, shape, classes).to("meta")
+            return MODELS.build(model, shape, outputs).to("meta")
 
 
 def _values_to_run(outline: nn.Module, shape: tuple[int, ...]) -> int:
@@ -88,9 +88,9 @@ def _survey_outline(outline: nn.Module, shape: tuple[int, ...], tokens: bool, fi
 
 
 @functools.lru_cache(maxsize=256)
-def _survey(text: str, shape: tuple[int, ...], classes: int, tokens: bool, first_rules: bool) -> Survey:
+def _survey(text: str, shape: tuple[int, ...], outputs: int, tokens: bool, first_rules: bool) -> Survey:
     model = json.loads(text)
-    outline = _outline(model, shape, classes)
+    outline = _outline(model, shape, outputs)
     count = sum(p.numel() for p in outline.parameters())
     if count > MOST_PARAMETERS:
         raise SettingError(f"the model would have {count:,} parameters, but the limit is {MOST_PARAMETERS:,}")
@@ -103,15 +103,19 @@ def _survey(text: str, shape: tuple[int, ...], classes: int, tokens: bool, first
                 raise UnsupportedModelError(
                     f"{error}. A model this large is checked on shapes alone, so its code cannot read a tensor's values"
                 ) from error
-    return survey(MODELS.build(model, shape, classes), _example(shape, tokens), first_rules)
+    return survey(MODELS.build(model, shape, outputs), _example(shape, tokens), first_rules)
 
 
 def survey_model(
-    model: Choice, shape: tuple[int, ...], classes: int, *, tokens: bool = False, first_rules: bool = False
+    model: Choice, shape: tuple[int, ...], outputs: int, *, tokens: bool = False, first_rules: bool = False
 ) -> Survey:
     """The model's sites, found without allocating a large model. With `tokens`, its inputs are integers."""
     with torch.random.fork_rng([]):
-        return _survey(json.dumps(model, sort_keys=True), tuple(shape), classes, tokens, first_rules)
+        return _survey(json.dumps(model, sort_keys=True), tuple(shape), outputs, tokens, first_rules)
+
+
+def survey_network(network: Mapping[str, Any], shape: tuple[int, ...], outputs: int, tokens: bool) -> Survey:
+    return survey_model(network["model"], shape, outputs, tokens=tokens, first_rules=network.get("first_rules", False))
 
 
 def activations_by_site(network: Mapping[str, Any], count: int) -> dict[int, Choice]:
@@ -121,13 +125,13 @@ def activations_by_site(network: Mapping[str, Any], count: int) -> dict[int, Cho
     }
 
 
-def build(network: Mapping[str, Any], shape: tuple[int, ...], classes: int, *, tokens: bool = False) -> nn.Module:
+def build(network: Mapping[str, Any], shape: tuple[int, ...], outputs: int, *, tokens: bool = False) -> nn.Module:
     """`network` has `model`, and `changes`: a list of `activation` and `placement`.
 
     It may have `first_rules`, if its sites were numbered by those (see `survey`).
     The weights depend on torch's random state and the model alone, so arms that share a seed start alike.
     """
-    found = survey_model(network["model"], shape, classes, tokens=tokens, first_rules=network.get("first_rules", False))
-    model = MODELS.build(network["model"], tuple(shape), classes)
+    found = survey_network(network, shape, outputs, tokens)
+    model = MODELS.build(network["model"], tuple(shape), outputs)
     choices = activations_by_site(network, len(found.sites))
     return swap(model, _example(shape, tokens), found, choices) if choices else model

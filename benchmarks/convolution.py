@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from timing import interleaved, machine, print_header, print_row
 
-from actune.kernels import convolution
+from workers.kernels import convolution
 from workers.node import keep_freed_memory
 
 SHAPES = [(128, 16, 32, 32), (128, 32, 14, 14), (128, 64, 7, 7), (32, 128, 28, 28), (64, 256, 8, 8), (128, 512, 4, 4)]

@@ -20,12 +20,12 @@ from plain_formulas import PLAIN
 from timing import interleaved, machine, print_header, print_row
 
 import actune
-from search_spaces.training import completed
+from search_spaces.training import Training, completed
+from workers.assembly import assemble
 from workers.batches import Data
 from workers.datasets.cache import Request
 from workers.footprint import trials_per_gpu
-from workers.loop import Run
-from workers.task import Numerics, Task, Training
+from workers.messages import CPU_CONVERTERS, GPU_CONVERTERS, Numerics, Recipe
 
 EPOCHS = 3  # the first is not timed
 TRAINING = completed({"epochs": EPOCHS, "lr": 0.05, "augment": "crop_flip"})
@@ -48,23 +48,25 @@ def bandwidth(device, batch):
         print_row(f"{dtype}, {layout}", *(f"{2.5 * times['copy'] / times[name]:.0%}" for name in PLAIN))
 
 
-def task_and_data(activation, dataset, device):
+def recipe_and_data(activation, dataset, device):
     changes = [{"activation": activation, "placement": "all"}] if activation else []
-    numerics = Numerics(device=device, precision="bf16")
-    task = Task(
+    numerics = Numerics(
+        device=device, precision="bf16", converters=GPU_CONVERTERS if device == "cuda" else CPU_CONVERTERS
+    )
+    recipe = Recipe(
         network={"model": "resnet20", "changes": changes}, training=Training(**TRAINING), seed=1, numerics=numerics
     )
-    return task, Data(Request(dataset, confined=False).prepare(), torch.device(device))
+    return recipe, Data(Request(dataset, confined=False).prepare(), torch.device(device))
 
 
 def timed_epochs(activation, dataset, device, together):
     """When the second epoch began, and when the last ended."""
-    run, start = Run(*task_and_data(activation, dataset, device)), None
+    run, start = assemble(*recipe_and_data(activation, dataset, device)), None
     for _ in run.advance():
-        if run.epoch == 1 and start is None:
+        if run.progress.epoch == 1 and start is None:
             together.wait(300)
             start = time.time()
-        if run.epoch == EPOCHS:
+        if run.progress.epoch == EPOCHS:
             return start, time.time()
     raise AssertionError("it ended early")
 
@@ -109,8 +111,8 @@ def main():
         write_images(dataset["path"], args.images)
         print_header("ResNet-20 epochs a second", "tutorial", "one trial", "trials", "packed", "packed over tutorial")
         for activation in (None, "fractional_relu"):
-            task, data = task_and_data(activation, dataset, args.device)
-            count = min(trials_per_gpu([task], data) if gpu else 2, os.cpu_count())
+            recipe, data = recipe_and_data(activation, dataset, args.device)
+            count = min(trials_per_gpu([recipe], data.prepared) if gpu else 2, os.cpu_count())
             slow = tutorial(activation, dataset, args.device)
             alone, packed = (ours(activation, dataset, args.device, n) for n in (1, count))
             print_row(

@@ -14,14 +14,15 @@ import torch
 from search import DATASETS, train
 from timing import print_header, print_row
 
-from search_spaces.arms import design_study
+from search_spaces.metrics import METRICS
 from search_spaces.plan import Plan
 from search_spaces.pruning import Pruning, rungs
-from search_spaces.spec import Spec
 from search_spaces.trials import TrialState
+from service.submission import check
 from workers.batches import Data
 from workers.datasets.cache import Request
 
+ACCURACY = METRICS["accuracy"]
 SETTINGS, TRIALS, REPEATS, EPOCHS = 60, 8, 300, 18
 TRAINING = {
     "epochs": EPOCHS,
@@ -32,19 +33,19 @@ TRAINING = {
 
 def replay(pruner, trials):
     """The accuracy lost, and the share of the epochs that was run."""
-    pruning, kept, spent = Pruning(pruner, []), [0], 0
+    pruning, kept, spent = Pruning(pruner, ACCURACY, []), [0], 0
     for whole in trials:
         trial = copy.copy(whole)
         for epoch in (*rungs(EPOCHS), EPOCHS):
-            trial.curves = {"val_accuracy": whole.accuracies[:epoch]}
+            trial.curves = {"val_accuracy": whole.validation(ACCURACY)[:epoch]}
             if pruning.should_prune(trial, EPOCHS):
                 trial.state = TrialState.PRUNED
                 break
         pruning.finish(trial)
-        spent += len(trial.accuracies)
-        kept += trial.accuracies[-1:] * (trial.state == TrialState.COMPLETED)
-    best = max((t.accuracies[-1] for t in trials if t.state == TrialState.COMPLETED), default=0)
-    return best - max(kept), spent / sum(len(trial.accuracies) for trial in trials)
+        spent += len(trial.validation(ACCURACY))
+        kept += trial.validation(ACCURACY)[-1:] * (trial.state == TrialState.COMPLETED)
+    best = max((t.validation(ACCURACY)[-1] for t in trials if t.state == TrialState.COMPLETED), default=0)
+    return best - max(kept), spent / sum(trial.epochs for trial in trials)
 
 
 def main():
@@ -53,8 +54,8 @@ def main():
     name = parser.parse_args().dataset
     dataset, search = {"name": name, **DATASETS[name]}, {"sampler": "qmc", "pruner": "none", "trials_per_arm": SETTINGS}
     data = Data(Request(dataset, confined=False).prepare(), torch.device("cpu"))
-    spec = Spec(dataset=dataset, model="mlp", activations=[], training=TRAINING, search=search)
-    plan = Plan("", design_study(spec, tuple(data.prepared.shape), len(data.prepared.classes)))
+    spec = {"dataset": dataset, "model": "mlp", "activations": [], "training": TRAINING, "search": search}
+    plan = Plan("", check(spec, {}, []).design)
     for _ in range(SETTINGS):
         plan.finish(trial := plan.next(), train(plan, trial, data)[0])
     print_header("pruner", "points lost", "at the 95th percentile", "share of epochs")

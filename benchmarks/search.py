@@ -13,15 +13,16 @@ import numpy as np
 import torch
 from timing import print_header, print_row
 
-from search_spaces.arms import design_study
 from search_spaces.plan import Plan
-from search_spaces.spec import Spec
+from search_spaces.training import Training
 from search_spaces.trials import TrialState
+from service.submission import check
+from workers.assembly import assemble
 from workers.batches import Data
 from workers.datasets.cache import Request
-from workers.loop import Diverged, Run
+from workers.loop import Diverged
+from workers.messages import Recipe
 from workers.node import keep_freed_memory
-from workers.task import Task, Training
 
 DATASETS = {"mnist1d": {}, "fashion_mnist": {"train_size": 2000, "val_size": 1000}}
 RANDOM_TRIALS, EPOCHS = 48, 18
@@ -39,17 +40,17 @@ SPACE = {
 
 def train(plan, trial, data):
     network, training = plan.design.configure(plan.arm_of(trial), trial.params)
-    run = Run(Task(network=network, training=Training(**training), seed=trial.seed), data)
-    trial.curves, pauses = run.curves, plan.pauses(trial)
+    run = assemble(Recipe(network=network, training=Training(**training), seed=trial.seed), data)
+    trial.curves, pauses = run.progress.curves, plan.pauses(trial)
     try:
         for _ in run.advance():
-            if pauses and run.epoch == pauses[0]:
+            if pauses and run.progress.epoch == pauses[0]:
                 del pauses[0]
                 if plan.should_prune(trial):
-                    return TrialState.PRUNED, run.epoch
+                    return TrialState.PRUNED, run.progress.epoch
     except Diverged:
-        return TrialState.DIVERGED, run.epoch + 1
-    return TrialState.COMPLETED, run.epoch
+        return TrialState.DIVERGED, run.progress.epoch + 1
+    return TrialState.COMPLETED, run.progress.epoch
 
 
 def best_by_epoch(dataset, way, seed, budget):
@@ -58,15 +59,15 @@ def best_by_epoch(dataset, way, seed, budget):
     data = Data(Request(dataset, confined=False).prepare(), torch.device("cpu"))
     sampler, pruner = way.split("+")
     search = {"sampler": sampler, "pruner": pruner, "trials_per_arm": BUDGET}
-    spec = Spec(dataset=dataset, activations=[], search=search, seed=seed, **SPACE)
-    plan = Plan("", design_study(spec, tuple(data.prepared.shape), len(data.prepared.classes)))
+    spec = {"dataset": dataset, "activations": [], "search": search, "seed": seed, **SPACE}
+    plan = Plan("", check(spec, {}, []).design)
     best, spent = np.zeros(budget + 1), 0
     while spent < budget:
         state, epochs = train(plan, trial := plan.next(), data)
         plan.finish(trial, state)
         spent += epochs
         if state == TrialState.COMPLETED:
-            best[spent:] = best[spent:].clip(trial.accuracies[-1])
+            best[spent:] = best[spent:].clip(trial.curves["val_accuracy"][-1])
     return best
 
 

@@ -3,14 +3,13 @@
 import numpy as np
 import torch
 
-from workers.batches import Split
+from workers.batches import Data
 from workers.datasets.cache import Request
 
 
 def write_splits(dataset, path):
-    prepared = Request(dataset, confined=False).prepare()
-    arrays = {"mean": np.float32(prepared.mean), "std": 1 / np.float32(prepared.scale)}
-    for name in prepared.sizes:
-        split = Split(prepared, name, torch.device("cpu"))
-        arrays |= {f"x_{name}": split.rows(torch.arange(len(split))).numpy(), f"y_{name}": split.labels.numpy()}
+    data = Data(Request(dataset, confined=False).prepare(), torch.device("cpu"))
+    arrays = {"mean": np.float32(data.fold.mean), "std": 1 / np.float32(data.fold.scale)}
+    for name, split in data.splits.items():
+        arrays |= {f"x_{name}": data.examples.rows(split.rows).numpy(), f"y_{name}": split.targets.numpy()}
     np.savez(path, **arrays)

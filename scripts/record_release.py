@@ -105,7 +105,7 @@ def predictions(storage):
     for path in sorted(storage.glob("*/*.safetensors")):
         model = actune.load(path)
         noise = torch.randn(3, *model.shape, generator=torch.Generator().manual_seed(0))
-        inputs = (model.mean + noise / model.scale.clamp(min=0.01)).round()
+        inputs = (model.normaliser.mean + noise / model.normaliser.scale.clamp(min=0.01)).round()
         with torch.no_grad():
             logits = model(inputs)
         yield {

@@ -23,6 +23,11 @@ def described(name, setting):
     return f"`{name}`", default.replace('"', ""), values, setting["help"]
 
 
+def task(entry):
+    metrics, losses = (" ".join(f"`{name}`" for name in entry[kind]) for kind in ("metrics", "losses"))
+    return f"`{entry['name']}`", entry["help"], metrics, losses
+
+
 def section(title, entries):
     own = [entry for entry in entries if entry["family"] != "torchvision"]
     lines = ["", f"## {title}", *table(["name", ""], ([f"`{e['name']}`", e["help"]] for e in own))]
@@ -43,6 +48,8 @@ def text():
             "Every name that a study may use. `actune catalog` also lists your plug-ins and torchvision's",
         ],
         ["classifiers, such as `mobilenet_v3_small`. `scripts/write_catalog.py` writes this page."],
+        ["", "## Tasks"],
+        table(["name", "", "metrics, the default first", "losses, the default first"], map(task, found["tasks"])),
         section("Activations", found["activations"]),
         ["", "## Placements"],
         table(["name", ""], ([f"`{p['name']}`", p["help"]] for p in found["placements"])),

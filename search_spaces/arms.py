@@ -7,16 +7,18 @@ from typing import Any
 from actune.activations import ACTIVATIONS
 from actune.adaptation.site import Site
 from actune.errors import SettingError
-from actune.models import MODELS, default_model
-from actune.network import MOST_PARAMETERS, survey_model, weightless
+from actune.models import MODELS, default_model, needs_of
+from actune.models.needs import Needs
+from actune.network import MOST_PARAMETERS, weightless
 from actune.options import Option, Table, show, unknown
 from actune.placement import PLACEMENTS, select
 from search_spaces import ranges
 from search_spaces.buildable import built_corners
 from search_spaces.design import Arm, Candidate, Design, groups_of
+from search_spaces.outline import Frame, Outline
 from search_spaces.problems import Problems
-from search_spaces.spec import MOST_ARMS, MOST_TRIALS, Extension, Spec
-from search_spaces.training import TRAINING
+from search_spaces.spec import COSTS, MOST_ARMS, MOST_TRIALS, SCORE, Extension, Spec
+from search_spaces.training_choice import chosen_training
 
 EACH = "each"  # the per-site sweep
 _LABEL = Option(str, None, "what to call it on the leaderboard")
@@ -64,15 +66,15 @@ def _activation(given: Mapping[str, Any], sites: list[Site]) -> Candidate:
 class _Model:
     """A model choice, with the sites of each size that its settings can reach."""
 
-    def __init__(self, label: str, choice: dict[str, Any], shape: tuple[int, ...], classes: int) -> None:
+    def __init__(self, label: str, choice: dict[str, Any], frame: Frame) -> None:
         self.label, self.choice = label, choice
         if len(ranges.corners(choice)) > _MOST_CORNERS:
             raise SettingError(f"may list at most {_MOST_CORNERS} choices in all: use a range")
 
         def build(corner: dict[str, Any]) -> tuple[list[Site], int]:
-            sites = survey_model(corner, shape, classes).sites
+            sites = frame.sites(corner)
             with weightless():
-                return sites, sum(p.numel() for p in MODELS.build(corner, shape, classes).parameters())
+                return sites, sum(p.numel() for p in MODELS.build(corner, frame.shape, frame.outputs).parameters())
 
         built = built_corners(choice, build)
         self.variants = sorted((sites for sites, _ in built), key=len)
@@ -97,12 +99,19 @@ class _Model:
         return Arm(placement=placement, sites=self.sites(placement), model=self.choice, model_size=self.size, **fields)
 
 
-def _check_search(spec: Spec, design: Design, problems: Problems) -> None:
-    with problems.at("search.objectives"):
-        if "accuracy" not in design.objectives:
-            raise SettingError(f"must include accuracy, got {design.objectives}")
-        if spec.mode == "compare" and len(design.objectives) > 1:
-            raise SettingError("more than accuracy needs `mode: search`")
+def _objectives(spec: Spec, metric: str) -> list[str]:
+    given, scores = spec.search.objectives, (SCORE, metric)
+    if stranger := next((name for name in given if name not in (*scores, *COSTS)), None):
+        raise SettingError(unknown("value", stranger, [*scores, *COSTS]))
+    if not set(given) & set(scores):
+        raise SettingError(f"must include {metric}, got {given}")
+    costs = sorted(set(given) & set(COSTS))
+    if costs and spec.mode == "compare":
+        raise SettingError(f"more than {metric} needs `mode: search`")
+    return [metric, *costs]
+
+
+def _check_grids(spec: Spec, design: Design, problems: Problems) -> None:
     with problems.at("search.sampler"):
         for arm in design.arms if design.sampler == "grid" else ():
             if endless := [name for name, span in design.space(arm).items() if ranges.size(span) == float("inf")]:
@@ -158,12 +167,14 @@ def _candidates(
 
 
 def _references(
-    given: list[dict[str, Any]], known: list[Arm], shape: tuple[int, ...], classes: int, problems: Problems
+    given: list[dict[str, Any]], known: list[Arm], reading: Mapping[str, Any], frame: Frame, problems: Problems
 ) -> list[Arm]:
     arms: list[Arm] = []
     for index, reference in enumerate(given):
         with problems.at(f"references.{index}"):
-            model = _Model(*_choice(MODELS, reference), shape, classes)
+            if not needs_of(reference).reading.items() <= reading.items():
+                raise SettingError("needs the data read in another way than `model` does: give it a study of its own")
+            model = _Model(*_choice(MODELS, reference), frame)
             name = f"reference:{model.label}"
             if name in [other.name for other in known + arms]:
                 raise SettingError(f"{show(model.label)} is listed twice")
@@ -178,7 +189,7 @@ def _defaults(candidates: list[Candidate]) -> dict[str, dict[str, Any]]:
 
 def _as_trained(arm: Arm, design: Design) -> _Model:
     """A plug-in's text is stored with its study, but what it imports can change, and so can an installed plug-in."""
-    model = _Model(arm.name, arm.model, design.shape, design.classes)
+    model = _Model(arm.name, arm.model, design.frame)
     if arm.model_size not in (None, model.size):
         raise SettingError(
             f"`{arm.model['name']}` had {arm.model_size:,} parameters when the study began, but now has "
@@ -200,40 +211,36 @@ def with_more_arms(design: Design, spec: Spec, extension: Extension) -> Design:
     }
     candidates = _candidates(extension.activations, list(known.values()), model.variants[-1], problems)
     arms = _compared(spec, model, candidates, problems) if spec.mode == "compare" else []
-    arms += _references(extension.references, design.arms, design.shape, design.classes, problems)
+    arms += _references(extension.references, design.arms, needs_of(model.choice).reading, design.frame, problems)
     problems.refuse()
     names = {arm.name for arm in design.arms}
     arms = design.arms + [arm for arm in arms if arm.name not in names]
     defaults = _defaults(candidates[len(known) :]) | design.defaults
     design = design.model_copy(update={"arms": arms, "defaults": defaults})
-    _check_search(spec, design, problems)
+    _check_grids(spec, design, problems)
     problems.refuse()
     return design
 
 
-def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
-    """Raises InvalidStudy. `shape` and `classes` describe the data."""
-    problems, searching = Problems(), spec.mode == "search"
-    training: dict[str, Any] = {}
-    for name, value in spec.training.items():
-        with problems.at("training"):
-            training |= ranges.checked(TRAINING, {name: value})
-    if len(shape) != 3 and any(c.get("augment", "none") != "none" for c in ranges.corners(training)):
-        problems.append(
-            SettingError(f"needs images, but the data's examples have shape {list(shape)}", "training.augment")
-        )
-    model = None
+def design_study(spec: Spec, outline: Outline) -> Design:
+    """Raises InvalidStudy."""
+    problems, searching, frame = Problems(), spec.mode == "search", outline.frame
+    model, needs = None, Needs()
     with problems.at("model"):
-        model = _Model(*_choice(MODELS, spec.model or default_model(shape)), shape, classes)
+        model = _Model(*_choice(MODELS, spec.model or outline.model or default_model(frame.shape)), frame)
+        needs = needs_of(model.choice)
         if not model.variants[0]:
             raise SettingError("applies no activation, so there is nothing to compare")
+    training = chosen_training(spec.training, outline, needs.training, problems)
+    with problems.at("search.objectives"):
+        objectives = _objectives(spec, outline.metric.name)
     sites = model.variants[-1] if model else []
     baseline = None
     if spec.baseline:
         with problems.at("baseline"):
             baseline = _activation(spec.baseline, sites)
     candidates = _candidates(spec.activations, [], sites, problems)
-    references = _references(spec.references, [], shape, classes, problems)
+    references = _references(spec.references, [], needs.reading, frame, problems) if model else []
     if searching and spec.placements:
         problems.append(SettingError("`mode: search` chooses each site's activation, so it takes none", "placements"))
     if searching and not spec.activations:
@@ -253,25 +260,26 @@ def design_study(spec: Spec, shape: tuple[int, ...], classes: int) -> Design:
     arms += references
     fixed_model = not any(map(ranges.varies, model.choice.values()))
     design = Design(
+        task=outline.task,
+        metric=outline.metric,
         arms=arms,
         baseline=baseline.choice if baseline and spec.baseline else None,
-        training={name: option.default for name, option in TRAINING.items()} | training,
+        training=training,
         sampler=spec.search.sampler,
         pruner=spec.search.pruner,
         trials_per_arm=spec.search.trials_per_arm
         or (MOST_TRIALS if spec.search.sampler == "grid" else 40 if searching else 8),
         seeds=spec.seeds,
         seed=spec.seed,
-        shape=shape,
-        classes=classes,
+        **frame._asdict(),
         site_names=[site.activation for site in model.variants[0]],
         defaults=_defaults([*candidates, *filter(None, [baseline])]),
-        objectives=sorted(set(spec.search.objectives)),
+        objectives=objectives,
         candidates=candidates if searching else [],
         per=spec.search.per,
         top=spec.search.top if searching else 0,
         groups=groups_of([site.shape for site in sites], spec.search.per) if fixed_model else None,
     )
-    _check_search(spec, design, problems)
+    _check_grids(spec, design, problems)
     problems.refuse()
     return design

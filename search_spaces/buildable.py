@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from actune.activations import ACTIVATIONS
 from actune.errors import ActuneError
-from actune.network import activations_by_site, survey_model, weightless
+from actune.network import activations_by_site, weightless
 from search_spaces import ranges
+from search_spaces.outline import Frame
 from search_spaces.problems import users_code
 
 _MOST_COMBINATIONS = 64  # tried with one value, before that value is refused
@@ -15,10 +16,10 @@ _MOST_COMBINATIONS = 64  # tried with one value, before that value is refused
 T = TypeVar("T")
 
 
-def can_build(network: Mapping[str, Any], shape: tuple[int, ...], classes: int) -> bool:
+def can_build(network: Mapping[str, Any], frame: Frame) -> bool:
     try:
         with users_code():
-            sites = survey_model(network["model"], shape, classes).sites
+            sites = frame.sites(network["model"])
             with weightless():
                 for number, choice in activations_by_site(network, len(sites)).items():
                     ACTIVATIONS.build(choice, sites[number - 1])

@@ -11,7 +11,9 @@ from pydantic import BaseModel
 
 from actune.errors import ActuneError
 from search_spaces import ranges, training
-from search_spaces.spec import Objective, Pruner, Sampler
+from search_spaces.metrics import Metric
+from search_spaces.outline import Frame
+from search_spaces.spec import Pruner, Sampler
 
 Params = dict[str, Any]  # `lr`, `model.width`, `activation.order`, `site.3`, `site.3.gated.granularity`
 Pick = Callable[[str, ranges.Range], Any]
@@ -51,6 +53,9 @@ def groups_of(shapes: list[tuple[int, ...]], per: str) -> list[list[int]]:
 
 
 class Design(BaseModel):
+    format: Literal[2] = 2  # a change to these fields needs a migration in the store
+    task: str
+    metric: Metric
     arms: list[Arm]
     baseline: dict[str, Any] | None
     training: dict[str, Any]
@@ -60,17 +65,23 @@ class Design(BaseModel):
     seeds: int
     seed: int
     shape: tuple[int, ...]
-    classes: int
+    outputs: int
+    tokens: bool = False
+    first_rules: bool = False
     site_names: list[str]  # the model's own activations, at its smallest
     defaults: dict[str, dict[str, Any]]  # of each activation in use, to tell which settings were changed
     # Arms whose every buildable combination of settings was tried before the budget ran out, with their number.
     exhausted: dict[str, int] = {}
+    objectives: list[str]  # the metric's name, and then any costs
     # For `mode: search`:
-    objectives: list[Objective] = ["accuracy"]
     candidates: list[Candidate] = []
     per: str = "site"
     top: int = 0
     groups: list[list[int]] | None = None  # unknown while the model varies
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(self.shape, self.outputs, self.tokens, self.first_rules)
 
     @property
     def tune_seed(self) -> int:
@@ -83,12 +94,11 @@ class Design(BaseModel):
     def _groups(self, model: Mapping[str, Any]) -> list[list[int]]:
         if self.groups is not None:
             return self.groups
-        from actune.network import survey_model
         from search_spaces.problems import users_code
 
         try:
             with users_code():
-                return groups_of([site.shape for site in survey_model(model, self.shape, self.classes).sites], self.per)
+                return groups_of([site.shape for site in self.frame.sites(model)], self.per)
         except ActuneError:  # `can_build` then refuses this model
             return []
 
@@ -113,10 +123,15 @@ class Design(BaseModel):
                 label = pick(f"{self.per}.{index}", {"choices": list(by_label)})
                 choice = fixed(f"{self.per}.{index}.{label}.", by_label[label])
                 changes.append({"activation": choice, "placement": "sites:" + "+".join(map(str, group))})
-        return {"model": model, "changes": changes}, settings
+        rules = {"first_rules": True} if self.first_rules else {}
+        return {"model": model, "changes": changes, **rules}, settings
 
     def configure(self, arm: Arm, params: Params) -> tuple[dict[str, Any], dict[str, Any]]:
         return self.walk(arm, lambda name, _: params[name])
+
+    def epochs(self, params: Params) -> int:
+        settings = {name: params.get(name, value) for name, value in self.training.items()}
+        return int(training.completed(settings)["epochs"])
 
     def network_varies(self) -> bool:
         """Whether any setting of a model or an activation is searched."""
@@ -133,7 +148,7 @@ class Design(BaseModel):
             return True
         from search_spaces.buildable import can_build
 
-        return can_build(self.configure(arm, params)[0], self.shape, self.classes)
+        return can_build(self.configure(arm, params)[0], self.frame)
 
     def space(self, arm: Arm, params: Params | None = None) -> dict[str, ranges.Range]:
         """What varies: along the branch of `params`, or else along the first."""

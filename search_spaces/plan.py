@@ -100,10 +100,10 @@ class Plan:
         return None
 
     def _epochs(self, trial: Trial) -> int:
-        return int(trial.params.get("epochs", self.design.training["epochs"]))
+        return self.design.epochs(trial.params)
 
     def _pruner(self, trial: Trial) -> "Pruning | None":
-        # A smaller or faster network may be worth a lower accuracy, so several objectives are never pruned.
+        # A smaller or faster network may be worth a worse score, so several objectives are never pruned.
         # Nor is the baseline then, which is owed the same budget.
         if trial.stage != "tune" or self.design.pruner == "none" or len(self.design.objectives) > 1:
             return None
@@ -111,7 +111,7 @@ class Plan:
             from search_spaces.pruning import Pruning
 
             history = [(other, self._epochs(other)) for other in self.tuning[trial.arm]]
-            self._pruning[trial.arm] = Pruning(self.design.pruner, history)
+            self._pruning[trial.arm] = Pruning(self.design.pruner, self.design.metric, history)
         return self._pruning[trial.arm]
 
     def pauses(self, trial: Trial) -> list[int]:

@@ -12,14 +12,16 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, create_trial
 from optuna.trial import TrialState as OptunaState
 
+from actune.units import Direction
 from search_spaces import ranges
 from search_spaces.design import Arm, Design, Params
-from search_spaces.selection import costs, pareto_front, ranked
+from search_spaces.selection import outcomes, pareto_front, ranked
 from search_spaces.trials import Trial, TrialState, canonical
 
 _STARTUP_TRIALS = 6  # spread evenly, before TPE takes over
 _GUIDED_ATTEMPTS, _RANDOM_ATTEMPTS, _MOST_ATTEMPTS = 3, 50, 1000
 _BEST_KEPT, _LATEST_KEPT = 25, 100
+_HOPELESS = 1e12  # stands for the score or cost of a trial that has none
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -43,7 +45,7 @@ def _value(span: ranges.Range, drawn: Any) -> Any:
 
 
 def objectives_of(design: Design, arm: Arm) -> list[str]:
-    return list(design.objectives) if arm.role == "search" else ["accuracy"]
+    return list(design.objectives) if arm.role == "search" else [design.metric.name]
 
 
 def described(design: Design, arm: Arm, trial: Trial) -> dict[str, Any]:
@@ -56,23 +58,25 @@ def described(design: Design, arm: Arm, trial: Trial) -> dict[str, Any]:
 
 
 def frozen(design: Design, arm: Arm, trial: Trial) -> FrozenTrial:
-    """`trial` as Optuna should understand it. Accuracy is maximised, and any other objective minimised."""
-    objectives = objectives_of(design, arm)
+    """`trial` as Optuna should understand it. Its values are in their own units."""
+    objectives, metric = objectives_of(design, arm), design.metric
     outcome: dict[str, Any] = {"state": OptunaState.RUNNING}
     if trial.state == TrialState.COMPLETED:
-        outcome = {"values": [abs(cost) for cost in costs(trial, objectives)]}
+        outcome = {"values": outcomes(trial, metric, objectives)}
     elif trial.state.is_finished() and len(objectives) > 1:
-        outcome = {"values": [0 if name == "accuracy" else 1e12 for name in objectives]}
+        worst = metric.gain(-_HOPELESS) if metric.worst is None else metric.worst
+        outcome = {"values": [worst, *[_HOPELESS] * len(objectives[1:])]}
     elif trial.state.is_finished():
         # TPE ignores failed trials, so it would go back there. It ranks a pruned one with no values last.
-        curve = trial.accuracies if trial.state == TrialState.PRUNED else []
-        share = round(100 * len(curve) / design.configure(arm, trial.params)[1]["epochs"]) if curve else 0
+        curve = trial.validation(metric) if trial.state == TrialState.PRUNED else []
+        share = round(100 * len(curve) / design.epochs(trial.params)) if curve else 0
         outcome = {"state": OptunaState.PRUNED, "intermediate_values": {share: curve[-1]} if curve else {}}
     return create_trial(**described(design, arm, trial), **outcome)
 
 
 def new_study(design: Design, arm: Arm, **options: Any) -> optuna.Study:
-    directions: Any = ["maximize" if name == "accuracy" else "minimize" for name in objectives_of(design, arm)]
+    of_metric = "maximize" if design.metric.direction == Direction.HIGHER else "minimize"
+    directions: Any = [of_metric, *["minimize"] * len(objectives_of(design, arm)[1:])]
     return optuna.create_study(directions=directions, **options)
 
 
@@ -127,7 +131,8 @@ def _informative(design: Design, arm: Arm, history: Sequence[Trial]) -> Sequence
     if len(history) <= _BEST_KEPT + _LATEST_KEPT:
         return history
     objectives, older = objectives_of(design, arm), history[:-_LATEST_KEPT]
-    best = pareto_front(older, objectives) if len(objectives) > 1 else ranked(older)[:_BEST_KEPT]
+    metric = design.metric
+    best = pareto_front(older, metric, objectives) if len(objectives) > 1 else ranked(older, metric)[:_BEST_KEPT]
     return [
         *sorted(best[:: 1 + len(best) // (_BEST_KEPT + 1)], key=lambda trial: trial.number),
         *history[-_LATEST_KEPT:],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from search_spaces.design import Arm, Design, Params
+from search_spaces.metrics import Metric
 from search_spaces.trials import Trial, TrialState
 
 _RESULT_KEYS = {"parameters": "parameters", "latency": "latency_ms"}
@@ -20,37 +21,43 @@ class Entrant:
     settled: bool
 
 
-def costs(trial: Trial, objectives: Sequence[str]) -> list[float]:
-    """A completed trial's objectives, all to be minimised."""
-    return [-trial.accuracies[-1] if name == "accuracy" else trial.result[_RESULT_KEYS[name]] for name in objectives]
+def outcomes(trial: Trial, metric: Metric, objectives: Sequence[str]) -> list[float]:
+    """A completed trial's value of each objective, of which the metric is the first."""
+    return [trial.validation(metric)[-1], *(trial.result[_RESULT_KEYS[name]] for name in objectives[1:])]
 
 
-def ranked(trials: Sequence[Trial]) -> list[Trial]:
+def ranked(trials: Sequence[Trial], metric: Metric) -> list[Trial]:
     """Best first. Pruned trials follow completed ones, and diverged or failed ones are left out."""
 
     def merit(trial: Trial) -> tuple[float, ...]:
-        reached = len(trial.accuracies) if trial.state == TrialState.PRUNED else np.inf
-        return -reached, -trial.accuracies[-1], trial.curves["val_loss"][-1], trial.number
+        scores = trial.validation(metric)
+        reached = len(scores) if trial.state == TrialState.PRUNED else np.inf
+        return -reached, -metric.gain(scores[-1]), trial.curves["val_loss"][-1], trial.number
 
     return sorted((t for t in trials if t.state in (TrialState.COMPLETED, TrialState.PRUNED)), key=merit)
 
 
-def pareto_front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial]:
-    """The completed trials that no other beats on every objective, most accurate first."""
-    completed = [trial for trial in ranked(trials) if trial.state == TrialState.COMPLETED]
+def pareto_front(trials: Sequence[Trial], metric: Metric, objectives: Sequence[str]) -> list[Trial]:
+    """The completed trials that no other beats on every objective, the best score first."""
+
+    def costs(trial: Trial) -> list[float]:
+        score, *others = outcomes(trial, metric, objectives)
+        return [-metric.gain(score), *others]
+
+    completed = [trial for trial in ranked(trials, metric) if trial.state == TrialState.COMPLETED]
     front: list[Trial] = []
-    for trial in sorted(completed, key=lambda trial: costs(trial, objectives)):
-        own = costs(trial, objectives)
-        if not any(all(a <= b for a, b in zip(costs(other, objectives), own, strict=True)) for other in front):
+    for trial in sorted(completed, key=costs):
+        own = costs(trial)
+        if not any(all(a <= b for a, b in zip(costs(other), own, strict=True)) for other in front):
             front.append(trial)
     return front
 
 
 def _finalists(design: Design, trials: Sequence[Trial]) -> list[Trial]:
     """The best few, or a spread along the Pareto front."""
-    front = pareto_front(trials, design.objectives) if len(design.objectives) > 1 else []
+    front = pareto_front(trials, design.metric, design.objectives) if len(design.objectives) > 1 else []
     spread = [front[round(place)] for place in np.linspace(0, len(front) - 1, min(design.top, len(front)))]
-    return (spread + [trial for trial in ranked(trials) if trial not in spread])[: design.top]
+    return (spread + [trial for trial in ranked(trials, design.metric) if trial not in spread])[: design.top]
 
 
 def _finalist_arm(design: Design, search: Arm, trial: Trial) -> Arm:
@@ -72,5 +79,5 @@ def entrants(design: Design, arm: Arm, budget: int, tuning: Sequence[Trial]) -> 
     if arm.role == "search":
         chosen = _finalists(design, tuning) if settled else []
         return [Entrant(_finalist_arm(design, arm, trial), trial.params, True) for trial in chosen]
-    best = ranked(tuning) if settled else []
+    best = ranked(tuning, design.metric) if settled else []
     return [Entrant(arm, best[0].params if best else None, settled)]

@@ -23,7 +23,7 @@ MOST_TRIALS = 20_000
 
 Sampler = Literal["tpe", "random", "grid", "qmc"]
 Pruner = Literal["asha", "median", "none"]
-Objective = Literal["accuracy", "parameters", "latency"]
+SCORE, COSTS = "score", ("parameters", "latency")  # what a search may have as its objectives
 
 
 def _named(value: Any) -> Any:
@@ -67,8 +67,8 @@ class Search(Section):
     """Tune trials for each arm: by default 8, or 40 in `mode: search`, or all of a grid."""
     sampler: Sampler = "tpe"
     pruner: Pruner = "asha"
-    objectives: Annotated[list[Objective], _One] = Field(default=["accuracy"], min_length=1)
-    """In `mode: search`: accuracy, alone or against parameters or latency."""
+    objectives: Annotated[list[str], _One] = Field(default=[SCORE], min_length=1, max_length=10)
+    """In `mode: search`: `score` (or the metric's name), alone or against `parameters` or `latency`."""
     per: Literal["site", "block"] = "site"
     """In `mode: search`: what gets an activation of its own."""
     top: int = Field(default=3, ge=1, le=20)
@@ -92,6 +92,10 @@ class Limits(Section):
 class Spec(Section):
     name: str | None = Field(default=None, min_length=1, max_length=200)
     mode: Literal["compare", "search"] = "compare"
+    task: str | None = None
+    """By default, told from the data."""
+    metric: str | None = None
+    """What to tune and judge by. By default, the task's first."""
     dataset: Named
     model: Named | None = None
     """By default, one that suits the data's shape."""

@@ -1,27 +1,50 @@
 """The settings under `training`."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from actune.options import Option
 
 _DEFAULT_LR = {"sgd": 0.05, "adamw": 0.003}
+_SCORINGS = 10  # of a run that is counted in steps
 
-TRAINING = {
-    "epochs": Option(int, 10, "passes over the training split", low=1, high=10_000),
-    "batch_size": Option(int, 128, "examples in each step", low=2, high=65_536),
-    "optimizer": Option(str, "sgd", "SGD with Nesterov momentum, or AdamW", choices=tuple(_DEFAULT_LR)),
-    "lr": Option(float, None, "the schedule's peak; by default 0.05 for sgd and 0.003 for adamw", above=0),
-    "momentum": Option(float, 0.9, "for adamw, its first beta", low=0, below=1),
-    "weight_decay": Option(float, 5e-4, "never applied to orders or gates", low=0),
-    "schedule": Option(str, "one_cycle", "of the learning rate", choices=("one_cycle", "cosine", "constant")),
-    "augment": Option(str, "none", "each image's own shift, and mirror", choices=("none", "crop", "crop_flip")),
-    "loss": Option(
-        str, "cross_entropy", "squared error is against one-hot targets", choices=("cross_entropy", "squared_error")
-    ),
-}
+
+def _setting(kind: type, default: Any, help: str, **limits: Any) -> Any:
+    return field(metadata={"option": Option(kind, default, help, **limits)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """One trial's values. With `steps`, an epoch is the stretch between two scorings."""
+
+    epochs: int = _setting(int, 10, "passes over the training split", low=1, high=10_000)
+    steps: int | None = _setting(int, None, "updates in all, in place of `epochs`", low=1, high=10**8)
+    batch_size: int = _setting(int, 128, "examples in each step", low=2, high=65_536)
+    optimizer: str = _setting(str, "sgd", "SGD with Nesterov momentum, or AdamW", choices=tuple(_DEFAULT_LR))
+    lr: float = _setting(float, None, "the schedule's peak; by default 0.05 for sgd and 0.003 for adamw", above=0)
+    momentum: float = _setting(float, 0.9, "for adamw, its first beta", low=0, below=1)
+    beta2: float = _setting(float, 0.999, "adamw's second beta", low=0, below=1)
+    weight_decay: float = _setting(float, 5e-4, "never applied to an activation's parameters", low=0)
+    schedule: str = _setting(str, "one_cycle", "of the learning rate", choices=("one_cycle", "cosine", "constant"))
+    warmup_steps: int = _setting(int, 0, "steps of linear warm-up, before the schedule begins", low=0, high=10**8)
+    final_lr_share: float = _setting(float, 0.0, "the share of `lr` that the schedule falls to", low=0, high=1)
+    gradient_clip: float | None = _setting(float, None, "the largest norm of all gradients together", above=0)
+    augment: str = _setting(str, "none", "each image's own shift, and mirror", choices=("none", "crop", "crop_flip"))
+    loss: str | None = _setting(
+        str,
+        None,
+        "by default the task's; for classes, squared error is against one-hot targets",
+        choices=("cross_entropy", "squared_error", "absolute_error"),
+    )
+
+
+TRAINING: dict[str, Option] = {setting.name: setting.metadata["option"] for setting in fields(Training)}
 
 
 def completed(given: Mapping[str, Any]) -> dict[str, Any]:
     values = {name: option.default for name, option in TRAINING.items()} | dict(given)
-    return values | {"lr": values["lr"] or _DEFAULT_LR[values["optimizer"]]}
+    values["lr"] = values["lr"] or _DEFAULT_LR[values["optimizer"]]
+    if values["steps"]:
+        values["epochs"] = min(_SCORINGS, values["steps"])
+    return values

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from search_spaces.metrics import Metric
+
 
 class TrialState(StrEnum):
     PENDING = "pending"
@@ -33,6 +35,7 @@ class Trial:
     stage: Literal["tune", "confirm"]
     seed: int
     params: dict[str, Any]
+    fold: int = 0  # which way the data is split
     state: TrialState = TrialState.PENDING
     crashes: int = 0
     failure: str | None = None  # error, out_of_memory, device_error, time_limit, hung or crashed
@@ -42,9 +45,18 @@ class Trial:
     result: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def accuracies(self) -> list[float]:
-        """On the validation split, by epoch."""
-        return self.curves.get("val_accuracy", [])
+    def epochs(self) -> int:
+        """How many it has finished."""
+        return len(self.curves.get("train_loss", ()))
+
+    @property
+    def test_scores(self) -> dict[str, float]:
+        """By metric, once a confirm trial has completed."""
+        return {name.removeprefix("test_"): value for name, value in self.result.items() if name.startswith("test_")}
+
+    def validation(self, metric: Metric) -> list[float]:
+        """Its scores on the validation split, by epoch."""
+        return self.curves.get(f"val_{metric.name}", [])
 
 
 def trial_id(study: str, arm: str, seed: int, params: dict[str, Any]) -> str:

@@ -10,9 +10,11 @@ from actune.options import Option, Table
 from actune.placement import PLACEMENTS
 from search_spaces import presets
 from search_spaces.arms import EACH
+from search_spaces.metrics import Metric
 from search_spaces.spec import Pruner, Sampler, Spec
 from search_spaces.training import TRAINING
 from workers.datasets import DATASETS
+from workers.tasks import TASKS, task_entry
 
 _JSON_TYPES = {int: "integer", float: "number", str: "string", bool: "boolean"}
 _PLACEMENTS = {**PLACEMENTS, EACH: "one arm for each site"}
@@ -29,11 +31,29 @@ def _rows(table: Table[Any]) -> list[dict[str, Any]]:
     ]
 
 
+def _task(name: str) -> dict[str, Any]:
+    entry = task_entry(name)
+    return {
+        "name": name,
+        "family": entry.family,
+        "help": entry.help,
+        "metrics": [metric.name for metric in entry.metrics],
+        "losses": list(entry.losses),
+        "training": dict(entry.training),
+    }
+
+
+def _metrics() -> list[Metric]:
+    return list(dict.fromkeys(metric for name in TASKS for metric in task_entry(name).metrics))
+
+
 def catalog() -> dict[str, Any]:
     return {
         "activations": _rows(ACTIVATIONS),
         "models": _rows(MODELS),
         "datasets": _rows(DATASETS),
+        "tasks": [_task(name) for name in TASKS],
+        "metrics": [{"name": metric.name, **asdict(metric.units)} for metric in _metrics()],
         "placements": [{"name": name, "help": help} for name, help in _PLACEMENTS.items()],
         "training": _settings(TRAINING),
         "samplers": list(get_args(Sampler)),
@@ -88,6 +108,8 @@ def study_schema() -> dict[str, Any]:
     schema["$defs"] |= {name: _choice_schema(table, table is not DATASETS) for name, table in tables.items()}
     dataset, model, activation = ({"$ref": f"#/$defs/{name}"} for name in tables)
     schema["properties"] |= {
+        "task": schema["properties"]["task"] | {"enum": [*TASKS, None]},
+        "metric": schema["properties"]["metric"] | {"enum": [*dict.fromkeys(m.name for m in _metrics()), None]},
         "dataset": dataset,
         "model": model,
         "baseline": activation,

@@ -3,9 +3,11 @@
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, computed_field
 
+from actune.units import Units
 from search_spaces.design import Design
+from search_spaces.metrics import Metric
 from search_spaces.plan import Plan
 from search_spaces.trials import Trial, TrialState
 from service.states import StudyState
@@ -13,6 +15,7 @@ from service.store.tables import Study
 from workers.datasets.description import Description
 
 T = TypeVar("T")
+_METRIC = TypeAdapter(Metric)
 
 
 class Page(BaseModel, Generic[T]):
@@ -51,6 +54,9 @@ class StudySummary(BaseModel):
 
 
 class StudyDetail(StudySummary):
+    task: str
+    metric: str
+    units: Units
     spec: dict[str, Any]
     execution: dict[str, Any]
     extensions: list[dict[str, Any]]
@@ -60,14 +66,28 @@ def _time(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-S = TypeVar("S", bound=StudySummary)
+def metric_of(study: Study) -> Metric:
+    return _METRIC.validate_python(study.design["metric"])
 
 
-def study_document(kind: type[S], study: Study, queue: list[str]) -> S:
-    fields = {name: getattr(study, name) for name in kind.model_fields if name != "position"}
+def study_summary(study: Study, queue: list[str]) -> StudySummary:
+    fields = {name: getattr(study, name) for name in StudySummary.model_fields if name != "position"}
     times: dict[str, Any] = {name: _time(value) for name, value in fields.items() if name.endswith("_at")}
     waiting = study.state == StudyState.QUEUED and study.id in queue
-    return kind(**fields | times, position=queue.index(study.id) + 1 if waiting else None)
+    return StudySummary(**fields | times, position=queue.index(study.id) + 1 if waiting else None)
+
+
+def study_detail(study: Study, queue: list[str]) -> StudyDetail:
+    metric = metric_of(study)
+    return StudyDetail(
+        **dict(study_summary(study, queue)),
+        task=study.design["task"],
+        metric=metric.name,
+        units=metric.units,
+        spec=study.spec,
+        execution=study.execution,
+        extensions=study.extensions,
+    )
 
 
 class TrialSummary(BaseModel):
@@ -76,11 +96,15 @@ class TrialSummary(BaseModel):
     arm: str
     stage: str
     seed: int
+    fold: int
     params: dict[str, Any]
     state: TrialState
     failure: str | None
     error: str | None
     epochs: int
+    val_score: float | None
+    test_score: float | None
+    test_scores: dict[str, float]  # by every metric that the task reports
     val_accuracy: float | None
     test_accuracy: float | None
     test_loss: float | None
@@ -91,32 +115,58 @@ class TrialSummary(BaseModel):
     latency_ms: float | None
 
 
+class TrialPage(Page[TrialSummary]):
+    metric: str
+    units: Units
+
+
 class TrialDetail(TrialSummary):
     study: str
+    metric: str
+    units: Units
     curves: dict[str, list[float]]
     network: dict[str, Any]
     training: dict[str, Any]
+    converters: list[str] | None  # the fast paths that it used
+    engine: str | None  # the version of Actune that ran it
     has_model: bool
 
 
-def trial_summary(trial: Trial) -> TrialSummary:
-    results: dict[str, Any] = {
-        name: trial.result.get(name) for name in ("test_accuracy", "test_loss", "parameters", "latency_ms")
-    }
-    results |= {name: trial.result.get(f"test_{name}") for name in ("top5_accuracy", "balanced_accuracy")}
-    scored = trial.accuracies and trial.state not in (TrialState.DIVERGED, TrialState.FAILED)
+def trial_summary(trial: Trial, metric: Metric) -> TrialSummary:
+    curves = {} if trial.state in (TrialState.DIVERGED, TrialState.FAILED) else trial.curves
+    latest = {name: curve[-1] for name, curve in curves.items() if curve}
     return TrialSummary(
-        **vars(trial), **results, epochs=len(trial.accuracies), val_accuracy=trial.accuracies[-1] if scored else None
+        **vars(trial),
+        epochs=trial.epochs,
+        val_score=latest.get(f"val_{metric.name}"),
+        test_score=trial.result.get(f"test_{metric.name}"),
+        test_scores=trial.test_scores,
+        val_accuracy=latest.get("val_accuracy"),
+        test_accuracy=trial.result.get("test_accuracy"),
+        test_loss=trial.result.get("test_loss"),
+        top5_accuracy=trial.result.get("test_top5_accuracy"),
+        balanced_accuracy=trial.result.get("test_balanced_accuracy"),
+        parameters=trial.result.get("parameters"),
+        latency_ms=trial.result.get("latency_ms"),
     )
 
 
 class Activations(BaseModel):
-    """For each adaptive site: `history` by the listed `epochs`, and a few units' `shapes` at the points `x`."""
+    """For each adaptive site: `history` by the listed `epochs`, and a few units' `shapes` at the points `x`.
+
+    `picture` is what the task shows of a confirm run, with its `kind`.
+    """
 
     epochs: list[int] = []
     x: list[float] = []
     sites: list[dict[str, Any]] = []
-    regions: dict[str, Any] | None = None
+    picture: dict[str, Any] | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def regions(self) -> dict[str, Any] | None:
+        """The picture, if it is of a classifier's decision regions."""
+        return self.picture if self.picture and self.picture["kind"] == "regions" else None
 
 
 class PlannedArm(BaseModel):
@@ -128,6 +178,8 @@ class PlannedArm(BaseModel):
 class Preview(BaseModel):
     """What a study would train."""
 
+    task: str
+    metric: str
     data: Description
     model: dict[str, Any]
     sites: list[str]
@@ -139,6 +191,8 @@ class Preview(BaseModel):
 def preview(design: Design, data: Description) -> Preview:
     plan = Plan("", design)
     return Preview(
+        task=design.task,
+        metric=design.metric.name,
         data=data,
         model=design.arms[0].model,
         sites=design.site_names,

@@ -1,7 +1,7 @@
 """Checks what is to be added to a finished study. What has been trained keeps its stored definition."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from actune.errors import InvalidStudy, SettingError
 from search_spaces.arms import with_more_arms
@@ -20,7 +20,7 @@ class Extended:
 
 def plugins_for(old: Checked, extension: Extension, current: Mapping[str, str]) -> dict[str, str]:
     """The study's own plug-ins, which keep their names. New arms may also use names that only the `current` have."""
-    files: dict[str, str] = dict(old.sources["plugins"])
+    files = dict(old.sources.plugins)
     for name, text in current.items() if extension.activations or extension.references else ():
         if text not in files.values():
             files[f"{name} ({len(files) + 1})" if name in files else name] = text
@@ -71,5 +71,5 @@ def extended(old: Checked, extension: Extension, plugins: dict[str, str]) -> Ext
         if extension.trials_per_arm:
             rule = "this adds no trial: no arm has a combination of settings left to try"
         raise InvalidStudy([SettingError(rule)])
-    study = Checked(spec, design, old.sources | {"plugins": plugins})
+    study = Checked(spec, design, replace(old.sources, plugins=plugins))
     return Extended(study, [name for name, added in grown.items() if added])

@@ -10,6 +10,8 @@ def provenance(study: Study, execution: dict[str, Any]) -> dict[str, Any]:
     return {
         "study": study.id,
         "spec": study.spec,
+        "task": study.design["task"],
+        "metric": study.design["metric"]["name"],
         "seeds": Design(**study.design).confirm_seeds,
         "fingerprint": execution.get("data", {}).get("fingerprint"),
         "versions": execution.get("versions"),

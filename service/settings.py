@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from actune.errors import ActuneError
 from actune.home import home
+from actune.plugins import read as read_plugins
 
 
 def secret_in(path: Path, form: str = "{}") -> str:
@@ -78,7 +79,4 @@ class Settings(BaseSettings):
         return self.token.get_secret_value() if self.token else secret_in(self.home / "token")
 
     def plugin_sources(self) -> dict[str, str]:
-        try:
-            return {str(path.resolve()): path.read_text(encoding="utf-8-sig") for path in self.plugins}
-        except (OSError, UnicodeError) as error:
-            raise ActuneError(f"cannot read a plug-in: {error}") from None
+        return read_plugins(self.plugins)

@@ -8,6 +8,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,13 +20,14 @@ from search_spaces.spec import Extension, Spec, validate
 from service import documents
 from service.analysis.report import Report
 from service.checkers import Checkers
-from service.documents import Activations, Page, Preview, StudyDetail, StudySummary, TrialDetail, TrialSummary
+from service.documents import Activations, Page, Preview, StudyDetail, StudySummary, TrialDetail, TrialPage
 from service.settings import Settings
 from service.states import StudyState
 from service.store.database import Database
 from service.store.studies import LEASE_SECONDS, StudyStore, Superseded
 from service.store.tables import Study
 from service.store.trials import TrialStore
+from workers.messages import Sources
 from workers.storage import Storage, model_name
 
 if TYPE_CHECKING:
@@ -124,7 +126,7 @@ class Studies:
             resources=spec.resources.model_dump(),
             spec=spec.model_dump(),
             design=checked.design.model_dump(),
-            sources=checked.sources,
+            sources=asdict(checked.sources),
             owner=owner,
             lease_until=time.time() + LEASE_SECONDS if owner else 0,
         )
@@ -138,18 +140,16 @@ class Studies:
             study = self.add(self.check(document), caller, key, digest) or self.store.with_key(caller, key or "")
         if study is None or study.request_digest != digest:
             raise Conflict("this Idempotency-Key was used for a different study")
-        return documents.study_document(StudyDetail, study, self.store.queue())
+        return documents.study_detail(study, self.store.queue())
 
     def get(self, id: str) -> StudyDetail:
         study = self.store.get(id, whole=True)
-        return documents.study_document(
-            StudyDetail, study, self.store.queue() if study.state == StudyState.QUEUED else []
-        )
+        return documents.study_detail(study, self.store.queue() if study.state == StudyState.QUEUED else [])
 
     def page(self, cursor: int | None, limit: int, state: str | None = None) -> Page[StudySummary]:
         found = self.store.page(cursor, limit + 1, state)
         queue = self.store.queue() if any(study.state == StudyState.QUEUED for study in found) else []
-        items = [documents.study_document(StudySummary, study, queue) for study in found[:limit]]
+        items = [documents.study_summary(study, queue) for study in found[:limit]]
         return Page(items=items, next=str(found[limit - 1].sequence) if found[limit:] else None)
 
     def move(self, id: str, move: str) -> StudyDetail:
@@ -167,7 +167,7 @@ class Studies:
         if not StudyState(study.state).is_finished():
             raise Conflict(f"cannot extend a study that is {study.state}")
         self._room()
-        old = submission.Checked(Spec(**study.spec), Design(**study.design), study.sources)
+        old = submission.Checked(Spec(**study.spec), Design(**study.design), Sources(**study.sources))
         additions, trials = validate(Extension, document), self._trials.of(id)
         plugins = extension.plugins_for(old, additions, self.plugin_sources)
         spec = extension.extended_spec(old, additions)
@@ -176,7 +176,7 @@ class Studies:
         record = {
             "at": datetime.now(UTC).isoformat(),
             "added": checked.added,
-            "results_seen": any("test_accuracy" in trial.result for trial in trials),
+            "results_seen": any("examples" in trial.result for trial in trials),
             "first_trial": len(trials),
             "request": dict(document),
         }
@@ -188,7 +188,7 @@ class Studies:
                 spec=new.spec.model_dump(),
                 design=new.design.model_dump(),
                 extensions=[*study.extensions, record],
-                sources=new.sources,
+                sources=asdict(new.sources),
                 progress=plan.progress(),
                 wanted=plan.startable(),
             )
@@ -221,19 +221,30 @@ class Studies:
     def report(self, id: str) -> Report:
         return self._report(id, self.store.get(id).version)
 
-    def trials(self, id: str, cursor: int | None, limit: int, **equal: str | None) -> Page[TrialSummary]:
-        found = self._trials.of(self.store.get(id).id, -1 if cursor is None else cursor, limit + 1, **equal)
-        items = list(map(documents.trial_summary, found[:limit]))
-        return Page(items=items, next=str(found[limit - 1].number) if found[limit:] else None)
+    def trials(self, id: str, cursor: int | None, limit: int, **equal: str | None) -> TrialPage:
+        metric = documents.metric_of(self.store.get(id, whole=True))
+        found = self._trials.of(id, -1 if cursor is None else cursor, limit + 1, **equal)
+        items = [documents.trial_summary(trial, metric) for trial in found[:limit]]
+        following = str(found[limit - 1].number) if found[limit:] else None
+        return TrialPage(items=items, next=following, metric=metric.name, units=metric.units)
 
     def trial(self, id: str) -> TrialDetail:
         study, trial = self._trials.get(id)
         report = self.report(study)
         network, training = report.plan.design.configure(report.plan.arm_of(trial), trial.params)
         kept = any(row.trial == id for row in report.leaderboard.rows)
-        summary = documents.trial_summary(trial).model_dump()
+        metric = report.plan.design.metric
         return TrialDetail(
-            **summary, study=study, curves=trial.curves, network=network, training=training, has_model=kept
+            **documents.trial_summary(trial, metric).model_dump(),
+            study=study,
+            metric=metric.name,
+            units=metric.units,
+            curves=trial.curves,
+            network=network,
+            training=training,
+            converters=trial.result.get("converters"),
+            engine=trial.result.get("engine"),
+            has_model=kept,
         )
 
     def activations(self, id: str) -> Activations:

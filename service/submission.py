@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from actune.errors import InvalidStudy, SettingError
+from actune.plugins import names as plugin_names
 from search_spaces.arms import design_study
 from search_spaces.design import Design
 from search_spaces.plan import Plan
 from search_spaces.problems import Problems
 from search_spaces.spec import MOST_TRIALS, Spec, validate
-from service import documents
+from service import documents, understanding
 from workers import plugins
-from workers.datasets import DATASETS
+from workers.datasets import DATASETS, dataset_entry
 from workers.datasets.cache import Request
+from workers.messages import Sources
 
 _BUILDING = threading.Lock()  # building a model draws on torch's one global generator
 
@@ -25,7 +27,7 @@ _BUILDING = threading.Lock()  # building a model draws on torch's one global gen
 class Checked:
     spec: Spec
     design: Design
-    sources: dict[str, Any]  # what a worker needs to find the data and the plug-ins
+    sources: Sources
 
 
 def load_plugins(sources: Mapping[str, str]) -> None:
@@ -43,7 +45,8 @@ def building(plugin_sources: Mapping[str, str]) -> Iterator[None]:
 
 def may_use_a_plugin(spec: Spec) -> bool:
     choices = [spec.dataset, spec.model, spec.baseline, *spec.activations, *spec.references]
-    return any(str(choice["name"]) in plugins.names for choice in choices if choice)
+    names = [spec.task, *(str(choice["name"]) for choice in choices if choice)]
+    return any(name in plugin_names for name in names)
 
 
 def check_size(design: Design) -> None:
@@ -67,13 +70,23 @@ def _check(
     load_plugins(plugin_sources)
     with problems.at("dataset"):
         dataset = _located(spec, folders)
-        request = Request(dataset, confined=folders is None)
-        outline = request.outline()
+    problems.refuse()
+    entry, confined = dataset_entry(dataset["name"]), folders is None
+    with problems.at(""):
+        reading = understanding.reading(spec, entry)
+    problems.refuse()
+    with problems.at("dataset"):
+        request = Request(dataset, confined, reading)
+        data = request.outline()
+    problems.refuse()
+    with problems.at(""):
+        outline = understanding.outline(spec, entry, data)
     problems.refuse()
     with _BUILDING:
-        design = design_study(spec, *outline)
+        design = design_study(spec, outline)
     check_size(design)
-    return Checked(spec, design, {"dataset": dataset, "confined": folders is None, "plugins": plugin_sources}), request
+    sources = Sources(dataset=dataset, confined=confined, reading=reading, plugins=plugin_sources)
+    return Checked(spec, design, sources), request
 
 
 def check(document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None) -> Checked:

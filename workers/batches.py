@@ -5,47 +5,56 @@ import math
 import mmap
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workers.datasets.cache import Prepared
+from actune.normalisation import Normaliser
+from actune.scaling import Scaling
+from workers.datasets import folds
+from workers.datasets.prepared import Prepared
 
-_RESIDENT_BYTES = 2**30  # on a CPU; a larger split is read batch by batch
+_RESIDENT_BYTES = 2**30  # on a CPU; larger data is read batch by batch
 _RESIDENT_SHARE = 0.2  # of a GPU's free memory
 _VALUES_AT_ONCE = 2**18  # small batches are prepared several at a time
+_TARGETS_AT_ONCE = 2**22  # logits in one batch that is scored
+
+Batch = tuple[Tensor, Tensor]
 
 
-class Split:
-    """One split's examples as they are stored, and its labels."""
+def derived_seed(*parts: int) -> int:
+    return int(np.random.SeedSequence(parts).generate_state(1)[0])
 
-    def __init__(self, prepared: Prepared, name: str, device: torch.device) -> None:
-        shape = prepared.shape
-        self.stored_shape = (*shape[1:], shape[0]) if len(shape) == 3 else tuple(shape)
-        self.dtype, self.device = np.dtype(prepared.dtype), device
-        self.labels = torch.from_numpy(np.load(prepared.folder / f"{name}.npy")).to(device)
-        self.path = prepared.folder / f"{name}.bin"
+
+class Examples:
+    """A data set's inputs, as they are stored."""
+
+    def __init__(self, prepared: Prepared, device: torch.device) -> None:
+        self.prepared, self.device = prepared, device
         room = torch.cuda.mem_get_info(device)[0] * _RESIDENT_SHARE if device.type == "cuda" else _RESIDENT_BYTES
         self.resident: Tensor | None = None
-        if self.path.stat().st_size <= room:
-            with self.path.open("rb") as file:  # mapped, so that a node's trials share one copy
-                mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), self.dtype)
-            self.resident = torch.from_numpy(mapped.reshape(-1, *self.stored_shape)).to(device)
+        if prepared.examples_file.stat().st_size <= room:
+            with prepared.examples_file.open("rb") as file:  # mapped, so that a node's trials share one copy
+                mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), prepared.dtype)
+            self.resident = torch.from_numpy(mapped.reshape(-1, *prepared.stored_shape)).to(device)
         self.index_device = device if self.resident is not None else torch.device("cpu")
-
-    def __len__(self) -> int:
-        return len(self.labels)
 
     def rows(self, indices: Tensor) -> Tensor:
         if self.resident is not None:
             return self.resident.index_select(0, indices)
-        rows = np.empty((len(indices), *self.stored_shape), self.dtype)
-        with self.path.open("rb", buffering=0) as file:
+        rows = np.empty((len(indices), *self.prepared.stored_shape), self.prepared.dtype)
+        with self.prepared.examples_file.open("rb", buffering=0) as file:
             for row, index in zip(rows, indices.tolist(), strict=True):
                 os.preadv(file.fileno(), [row.data], index * row.nbytes)
         return torch.from_numpy(rows).to(self.device, non_blocking=True)
+
+
+class Split(NamedTuple):
+    rows: Tensor  # among the stored examples
+    targets: Tensor
 
 
 def crop_and_flip(images: Tensor, draws: Tensor, flip: bool) -> Tensor:
@@ -63,50 +72,63 @@ def crop_and_flip(images: Tensor, draws: Tensor, flip: bool) -> Tensor:
 
 
 class Data:
-    """A prepared data set on one device."""
+    """One fold of a prepared data set, on one device. Images come with their channels last in memory."""
 
-    def __init__(self, prepared: Prepared, device: torch.device) -> None:
+    def __init__(self, prepared: Prepared, device: torch.device, fold: int = 0, scaling: Scaling | None = None) -> None:
         self.prepared, self.device = prepared, device
-        self.splits = {name: Split(prepared, name, device) for name in prepared.sizes}
+        self.examples = Examples(prepared, device)
+        self.fold = folds.fitted(prepared, fold).with_scaling(scaling or prepared.scaling)
+        targets = prepared.targets_array()
+        self.splits = {
+            name: Split(
+                torch.from_numpy(rows).to(self.examples.index_device), torch.from_numpy(targets[rows]).to(device)
+            )
+            for name, rows in folds.rows(prepared, fold).items()
+        }
         self.images = len(prepared.shape) == 3
-        per_channel = torch.tensor([prepared.mean, prepared.scale], dtype=torch.float32, device=device)
-        if self.images:  # repeated along a row, so that the innermost loop is long
-            self.mean, self.scale = per_channel[:, None].repeat(1, prepared.shape[2], 1)
-        else:
-            self.mean, self.scale = per_channel.view(2, -1, *[1] * (len(prepared.shape) - 1))
+        self.normaliser: Normaliser | None = None
+        if not prepared.tokens:
+            self.normaliser = Normaliser(self.fold.mean, self.fold.scale, prepared.shape).to(device)
 
-    def _normalised(self, split: Split, indices: Tensor) -> Tensor:
-        x = split.rows(indices).float().sub_(self.mean).mul_(self.scale)
-        return x if split.dtype == np.uint8 else x.nan_to_num_(0)
-
-    def _for_model(self, x: Tensor) -> Tensor:
-        return x.permute(0, 3, 1, 2) if self.images else x
+    def inputs(self, rows: Tensor) -> Tensor:
+        """The stored examples at `rows`, as a model takes them."""
+        stored = self.examples.rows(rows)
+        x = stored.permute(0, 3, 1, 2) if self.images else stored
+        return self.normaliser.forward(x) if self.normaliser else x.long()
 
     def steps(self, batch_size: int) -> int:
-        """Batches in an epoch. A short last batch is left out: it would unsettle batch norm."""
-        return max(1, len(self.splits["train"]) // batch_size)
+        """Batches in a pass over the training split. A short last batch is left out: it would unsettle batch norm."""
+        return max(1, len(self.splits["train"].rows) // batch_size)
 
-    def epoch(self, batch_size: int, augment: str, seed: int, skip: int = 0) -> Iterator[tuple[Tensor, Tensor]]:
-        """One epoch's batches after the first `skip`. They depend on `seed` alone, whatever the device."""
+    def epoch(self, batch_size: int, augment: str, seed: int, skip: int = 0) -> Iterator[Batch]:
+        """One pass's batches after the first `skip`. They depend on `seed` alone, whatever the device."""
         split, generator = self.splits["train"], torch.Generator().manual_seed(seed)
-        order = torch.randperm(len(split), generator=generator).to(split.index_device)
-        labels = split.labels[order.to(self.device)]
-        draws = torch.rand(len(split), 3, generator=generator).to(self.device) if augment != "none" else None
+        order = torch.randperm(len(split.rows), generator=generator)
+        rows, targets = split.rows[order.to(split.rows.device)], split.targets[order.to(self.device)]
+        draws = torch.rand(len(rows), 3, generator=generator).to(self.device) if augment != "none" else None
         steps = self.steps(batch_size)
         together = max(1, _VALUES_AT_ONCE // (batch_size * math.prod(self.prepared.shape)))
         for first in range(skip - skip % together, steps, together):
             some = slice(first * batch_size, min(first + together, steps) * batch_size)
-            x = self._normalised(split, order[some])
+            x = self.inputs(rows[some])
             if draws is not None:
-                x = crop_and_flip(x, draws[some], flip=augment == "crop_flip")
-            batches = zip(self._for_model(x).split(batch_size), labels[some].split(batch_size), strict=True)
+                x = crop_and_flip(x.permute(0, 2, 3, 1), draws[some], augment == "crop_flip").permute(0, 3, 1, 2)
+            batches = zip(x.split(batch_size), targets[some].split(batch_size), strict=True)
             for batch, truth in itertools.islice(batches, max(0, skip - first), None):
                 yield batch.detach(), truth  # no longer a view, so that a model may change it in place
 
-    def in_order(self, name: str, batch_size: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+    def shuffled(self, batch_size: int, augment: str, seed: int, first: int = 0) -> Iterator[Batch]:
+        """Pass after pass over the training split, from step `first` on."""
+        passes, skip = divmod(first, self.steps(batch_size))
+        for number in itertools.count(passes):
+            yield from self.epoch(batch_size, augment, derived_seed(seed, 1 + number), skip * (number == passes))
+
+    def in_order(self, name: str, batch_size: int | None = None) -> Iterator[Batch]:
         split = self.splits[name]
-        size = batch_size or min(1024, max(16, _VALUES_AT_ONCE // math.prod(self.prepared.shape)))
-        for indices, labels in zip(
-            torch.arange(len(split), device=split.index_device).split(size), split.labels.split(size), strict=True
+        size = min(1024, max(16, _VALUES_AT_ONCE // math.prod(self.prepared.shape)))
+        if self.prepared.task == "language_model":  # each token has a logit for the whole vocabulary
+            size = max(1, min(size, _TARGETS_AT_ONCE // (self.prepared.shape[0] * self.prepared.outputs)))
+        for rows, targets in zip(
+            split.rows.split(batch_size or size), split.targets.split(batch_size or size), strict=True
         ):
-            yield self._for_model(self._normalised(split, indices)), labels
+            yield self.inputs(rows), targets

@@ -1,14 +1,16 @@
 """How many of a study's trials one GPU's memory holds."""
 
+import functools
 import gc
 import itertools
 from collections.abc import Iterable
 
 import torch
 
+from workers.assembly import assemble, scaling_for
 from workers.batches import Data
-from workers.loop import Run
-from workers.task import Task
+from workers.datasets.prepared import Prepared
+from workers.messages import Recipe
 
 _MOST_PER_GPU = 8  # processes take turns on a GPU, so more would only add switching
 _MARGIN = 1.25
@@ -20,16 +22,17 @@ def trials_that_fit(peak_bytes: int, total_bytes: int) -> int:
     return max(1, min(_MOST_PER_GPU, int(total_bytes / (peak_bytes * _MARGIN + _CONTEXT_BYTES))))
 
 
-def trials_per_gpu(tasks: Iterable[Task], data: Data) -> int:
-    """Trains each task for a few steps, and scores one batch. The hungriest decides."""
+def trials_per_gpu(recipes: Iterable[Recipe], prepared: Prepared) -> int:
+    """Trains each recipe for a few steps, and scores one batch. The hungriest decides."""
+    data = functools.lru_cache(maxsize=1)(functools.partial(Data, prepared, torch.device("cuda"), 0))
     torch.cuda.reset_peak_memory_stats()
-    for task in tasks:
+    for recipe in recipes:
         torch.cuda.empty_cache()
-        run = Run(task, data)
+        run = assemble(recipe, data(scaling_for(recipe)))
         for _ in itertools.islice(run.advance(), _STEPS):
             pass
         with torch.no_grad():
-            run.model.eval()(next(data.in_order("val"))[0])
+            run.model.eval()(next(run.data.in_order("val"))[0])
         del run
         gc.collect()
     return trials_that_fit(torch.cuda.max_memory_reserved(), torch.cuda.mem_get_info()[1])

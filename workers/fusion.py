@@ -5,19 +5,22 @@ The modules and their state stay as they were, so that a saved model needs none 
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
 
 from actune import nn as adaptive
 from actune.activations import ACTIVATIONS
-from actune.kernels import Bounds, batch_norm, convolution, dense, max_pool
+from actune.kernels import Bounds
 from actune.kernels.branches import BRANCHES
 from actune.kernels.formulas import Fixed, Formula, Identity
 from actune.models.resnet import Block
+from workers.kernels import batch_norm, convolution, dense, max_pool
 
 _FEWEST_VALUES = 2**15  # below this, the calls cost more than the passes that they save
-_FIXED = {repr(ACTIVATIONS.build(name, None)): Fixed(name) for name in BRANCHES if name in ACTIVATIONS}
+_FIXED = [(ACTIVATIONS.build(name, None), Fixed(name)) for name in BRANCHES if name in ACTIVATIONS]
+_HALVING = nn.MaxPool2d(2)
 _NOTHING = torch.empty(0, dtype=torch.float32, device="cpu")
 
 Step = Callable[[Tensor], Tensor]
@@ -28,6 +31,13 @@ def _is_plain(module: nn.Module, home: str = "torch.") -> bool:
     """Whether leaving out its `forward` leaves out nothing that a plug-in added."""
     hooked = any(hooks for name, hooks in vars(module).items() if name.endswith("_hooks"))
     return type(module).__module__.startswith(home) and not hooked and "forward" not in vars(module)
+
+
+def _is_like(module: nn.Module, known: nn.Module) -> bool:
+    """Of the same class, with the same settings. Working in place changes no value."""
+    settings = [name for name in getattr(known, "__constants__", ()) if name != "inplace"]
+    same = type(module) is type(known) and all(getattr(module, name) == getattr(known, name) for name in settings)
+    return same and _is_plain(module)
 
 
 def _by_channel(activation: nn.Module, rank: int) -> bool:
@@ -52,8 +62,7 @@ def _fusable(layer: object, activation: nn.Module | None) -> _Activation | None:
             if per_channel or not activation.features
             else None
         )
-    fixed = _FIXED.get(repr(activation)) if _is_plain(activation) else None
-    return (fixed, None, _NOTHING) if fixed else None
+    return next(((fixed, None, _NOTHING) for known, fixed in _FIXED if _is_like(activation, known)), None)
 
 
 def _in_turn(steps: Sequence[Step], x: Tensor) -> Tensor:
@@ -102,7 +111,7 @@ class _Dense:
 def _steps(layers: Sequence[nn.Module]) -> list[Step]:
     steps: list[Step] = []
     for layer in layers:
-        if isinstance(layer, nn.MaxPool2d) and _is_plain(layer) and repr(layer) == repr(nn.MaxPool2d(2)):
+        if _is_like(layer, _HALVING):
             steps.append(functools.partial(_pooled, layer))
         elif not (steps and (found := _fusable(steps[-1], layer))):
             steps.append(layer)
@@ -125,6 +134,10 @@ def _residual(block: Block, steps: Sequence[Step], last: _Normalised, x: Tensor)
     return last(_in_turn(steps, x), block.shortcut(x))
 
 
+def suits_winograd(module: nn.Module) -> TypeGuard[nn.Conv2d]:
+    return type(module) is nn.Conv2d and _is_plain(module) and convolution.covers(module)
+
+
 def _forward(module: nn.Module, winograd: bool) -> Step | None:
     if type(module) is Block:
         *layers, norm = module.body
@@ -132,7 +145,7 @@ def _forward(module: nn.Module, winograd: bool) -> Step | None:
         return functools.partial(_residual, module, _steps(layers), _Normalised(norm, module.activation))
     if type(module) is nn.Sequential and _is_plain(module):
         return functools.partial(_in_turn, _steps(list(module)))
-    if type(module) is nn.Conv2d and _is_plain(module) and winograd and convolution.covers(module):
+    if winograd and suits_winograd(module):
         return functools.partial(_convolved, module)
     return None
 

@@ -5,6 +5,8 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from actune.outputs import prediction
+
 
 def put_channels_last(model: nn.Module) -> None:
     for module in model.modules():
@@ -12,9 +14,9 @@ def put_channels_last(model: nn.Module) -> None:
             module.to(memory_format=torch.channels_last)
 
 
-def in_standard_order(images: Tensor) -> Tensor:
+def keep_standard_order(model: nn.Module) -> None:
     # With one channel, `contiguous` would leave strides that a convolution takes for channels-last.
-    return images.clone(memory_format=torch.contiguous_format)
+    model.register_forward_pre_hook(lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format))
 
 
 def allows_channels_last(model: nn.Module, images: Tensor) -> bool:
@@ -23,7 +25,7 @@ def allows_channels_last(model: nn.Module, images: Tensor) -> bool:
     put_channels_last(twin)
     with torch.random.fork_rng([images.device] if images.is_cuda else []):
         try:
-            twin.train()(images.clone()).sum().backward()
+            prediction(twin.train()(images.clone())).sum().backward()
             with torch.no_grad():
                 twin.eval()(images.clone())
         except RuntimeError:

@@ -1,167 +1,148 @@
-"""The training loop of one trial."""
+"""The training loop of one trial. It is handed its parts: `workers.assembly` builds them."""
 
 import functools
-import json
+import itertools
 import math
-import random
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
-from torch import Tensor
+from torch import nn
 
-from actune import kernels, learning, network
-from workers import evaluation, graphs, layout, passes
+from actune import learning
+from search_spaces.example_scores import pack
+from workers import evaluation
 from workers.batches import Data
+from workers.converters import Passes
+from workers.messages import Recipe
 from workers.optimizers import Optimizer
+from workers.schedules import lr_share
 from workers.shapes import Shapes
-from workers.task import Task
+from workers.tasks.task import Task
 
-# Guessing costs ln(classes). Batch norm can keep a runaway loss finite, so NaN alone is too late a sign.
-_DIVERGED_LOSS = 1e4
+# Batch norm can keep a runaway loss finite, so NaN alone is too late a sign.
+_DIVERGED_GROWTH = 1e4  # over the first batch's loss, or over 1 if that was less
 
 
 class Diverged(Exception):
     pass
 
 
-@functools.lru_cache(maxsize=1)  # it searches the loaded libraries
-def _limit_blas(threads: int) -> None:
-    threadpool_limits(threads, "blas")
+@dataclass(kw_only=True)
+class Progress:
+    """How far a run has come. A checkpoint holds this."""
 
-
-def _seed(*parts: int) -> int:
-    return int(np.random.SeedSequence(parts).generate_state(1)[0])
-
-
-class Run:
-    """Iterate over `advance()` to train. Between any two turns the run can be saved, and later restored."""
-
-    def __init__(self, task: Task, data: Data) -> None:
-        self.task, self.data = task, data
-        # A reused worker keeps the last trial's globals.
-        torch.set_num_threads(task.numerics.threads)
-        _limit_blas(task.numerics.threads)
-        kernels.use(task.numerics.kernels)  # type: ignore[arg-type]
-        torch.backends.cudnn.benchmark = False
-        shape, classes = tuple(data.prepared.shape), len(data.prepared.classes)
-        self.site_count = len(network.survey_model(task.network["model"], shape, classes).sites)
-        for reseed in (random.seed, np.random.seed, torch.manual_seed):
-            reseed(_seed(task.seed))
-        self.model = network.build(task.network, shape, classes).to(data.device)
-        self.channels_last = (
-            not data.images
-            or graphs.is_known(task.network)
-            or layout.allows_channels_last(self.model, next(data.in_order("train", 2))[0])
-        )
-        if self.channels_last:
-            layout.put_channels_last(self.model)
-        else:
-            self.model.register_forward_pre_hook(lambda _, inputs: layout.in_standard_order(inputs[0]))
-        self.optimizer = Optimizer(self.model, task.training)
-        self.shapes = Shapes(self.model, data, network.activations_by_site(task.network, self.site_count))
-        self.shapes.note(0, task.training.epochs)
-        self.forward, self.gradients = passes.fastest(task, self.model, data, self.channels_last)
-        self.step = 0  # within the epoch
-        self.loss_sum = torch.zeros((), device=data.device)
-        self.seconds = 0.0
-        self.curves: dict[str, list[float]] = {"train_loss": [], "val_loss": [], "val_accuracy": []}
-        self.result: dict[str, Any] | None = None
+    step: int = 0  # within the epoch
+    seconds: float = 0.0
+    first_loss: float = 0.0
+    curves: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def epoch(self) -> int:
         """Epochs finished."""
-        return len(self.curves["train_loss"])
+        return len(self.curves.get("train_loss", ()))
 
-    @property
-    def share_done(self) -> float:
-        return (self.epoch + self.step / self.data.steps(self.task.training.batch_size)) / self.task.training.epochs
 
-    def _train_epoch(self) -> Iterator[None]:
-        training, steps = self.task.training, self.data.steps(self.task.training.batch_size)
-        self.model.train()
-        learning.begin_epoch(self.model, self.epoch)
-        batches = self.data.epoch(
-            training.batch_size, training.augment, _seed(self.task.seed, 1 + self.epoch), self.step
-        )
-        for x, labels in batches:
-            self.loss_sum += self.gradients(x, labels)
-            self.optimizer.step((self.epoch * steps + self.step + 0.5) / (training.epochs * steps))
-            self.step += 1
-            yield
+@dataclass(kw_only=True)
+class Run:
+    """Iterate over `advance()` to train. Between any two turns the run can be saved, and later restored."""
 
-    def _scores(self, split: str) -> Generator[None, None, dict[str, Any]]:
-        self.model.eval()
-        return evaluation.evaluate(self.forward, self.data, split, self.task.training.loss)
+    recipe: Recipe
+    data: Data
+    task: Task
+    model: nn.Module
+    passes: Passes
+    optimizer: Optimizer
+    shapes: Shapes
+    progress: Progress = field(default_factory=Progress)
+    result: dict[str, Any] | None = None
 
-    def _check(self, what: str, loss: float) -> None:
-        if not loss < _DIVERGED_LOSS:
-            size = f"{loss:.3g}" if math.isfinite(loss) else "not a finite number"
-            raise Diverged(f"the {what} loss was {size} in epoch {self.epoch + 1}")
-
-    def _epochs(self) -> Iterator[None]:
-        epochs = self.task.training.epochs
-        while self.epoch < epochs:
-            yield from self._train_epoch()
-            train_loss = float(self.loss_sum) / self.step
-            self._check("training", train_loss)
-            scores = yield from self._scores("val")
-            # Early on, batch norm's running statistics can lag far behind a run that is going well.
-            if self.epoch + 1 == epochs or not math.isfinite(scores["loss"]):
-                self._check("validation", scores["loss"])
-            for name, value in zip(self.curves, (train_loss, scores["loss"], scores["accuracy"]), strict=True):
-                self.curves[name].append(value)
-            self.shapes.note(self.epoch, epochs)
-            self.step = 0
-            self.loss_sum.zero_()
-            yield
+    def __post_init__(self) -> None:
+        training = self.recipe.training
+        self.steps = training.steps or training.epochs * self.data.steps(training.batch_size)
+        self.loss_sum = torch.zeros((), device=self.data.device)  # of this epoch's steps
 
     def advance(self) -> Iterator[None]:
         """Yields after each batch and each epoch. Sets `result` at the end, or raises Diverged."""
         started = time.perf_counter()
         for _ in self._epochs():
-            self.seconds += time.perf_counter() - started
+            self.progress.seconds += time.perf_counter() - started
             yield
             started = time.perf_counter()
-        result: dict[str, Any] = {}
-        if self.task.test:
-            scores = yield from self._scores("test")
-            if not math.isfinite(scores["loss"]):
-                raise Diverged("the test loss was not a finite number")
-            result = {f"test_{name}": value for name, value in scores.items()}
+        tested = (yield from self._test()) if self.recipe.test else {}
         self.model.eval()
-        self.result = result | {
+        self.result = tested | {
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
             "latency_ms": evaluation.latency_ms(self.model, self.data),
             "movement": self.shapes.movement(),
-            "site_count": self.site_count,
+            "site_count": self.shapes.site_count,
+            "converters": list(self.passes.converters),
         }
 
-    def learned(self) -> dict[str, Any]:
-        regions = evaluation.decision_regions(self.model, self.data) if self.task.test and self.result else None
-        return {**self.shapes.summary(), "regions": regions}
+    def _epochs(self) -> Iterator[None]:
+        progress, epochs = self.progress, self.recipe.training.epochs
+        while progress.epoch < epochs:
+            yield from self._train()
+            train_loss = float(self.loss_sum) / progress.step
+            self._check("training loss", train_loss, _DIVERGED_GROWTH * max(1, abs(progress.first_loss)))
 
-    def _tensors(self) -> dict[str, Tensor]:
-        own = {f"optimizer.{index}": tensor for index, tensor in enumerate(self.optimizer.state)}
-        return {**{f"model.{name}": t for name, t in self.model.state_dict().items()}, **own, "loss": self.loss_sum}
+            validation = yield from self._scores("val", self.task.tracked)
+            # Early on, batch norm's running statistics can lag far behind a run that is going well.
+            if progress.epoch + 1 == epochs:
+                self._check("validation loss", validation.means["loss"], self.task.most_loss)
 
-    def save(self) -> dict[str, Tensor]:
-        """Everything that the rest of the run depends on. Batch order and augmentation follow from the seed."""
-        notes = {"step": self.step, "seconds": self.seconds, "curves": self.curves, "shapes": self.shapes.history}
-        state = {**self._tensors(), "generator": torch.get_rng_state()}
-        if self.data.device.type == "cuda":
-            state["cuda_generator"] = torch.cuda.get_rng_state()
-        return {**state, "notes": torch.frombuffer(bytearray(json.dumps(notes).encode()), dtype=torch.uint8)}
+            noted = {"train_loss": train_loss} | {f"val_{name}": mean for name, mean in validation.means.items()}
+            for name, value in noted.items():
+                progress.curves.setdefault(name, []).append(value)
+            self.shapes.note(progress.epoch, epochs)
+            progress.step = 0
+            self.loss_sum.zero_()
+            yield
 
-    def restore(self, state: dict[str, Tensor]) -> None:
-        for name, tensor in self._tensors().items():
-            tensor.copy_(state[name])
-        torch.set_rng_state(state["generator"])
-        if self.data.device.type == "cuda":
-            torch.cuda.set_rng_state(state["cuda_generator"])
-        notes = json.loads(state["notes"].numpy().tobytes())
-        self.step, self.seconds, self.curves = notes["step"], notes["seconds"], notes["curves"]
-        self.shapes.history = notes["shapes"]
+    def _train(self) -> Iterator[None]:
+        """The rest of this epoch's steps."""
+        progress, training = self.progress, self.recipe.training
+        self.model.train()
+        learning.begin_epoch(self.model, progress.epoch)
+        first, end = self._steps_before(progress.epoch) + progress.step, self._steps_before(progress.epoch + 1)
+        batches = self.data.shuffled(training.batch_size, training.augment, self.recipe.seed, first)
+        for step, (inputs, targets) in enumerate(itertools.islice(batches, end - first), first):
+            gradients = functools.partial(self.passes.gradients, inputs, targets)
+            loss = self.optimizer.step(gradients, lr_share(training, step, self.steps))
+            if step == 0:
+                progress.first_loss = float(loss)
+            self.loss_sum += loss
+            progress.step += 1
+            yield
+
+    def _test(self) -> Generator[None, None, dict[str, Any]]:
+        scores = yield from self._scores("test", self.task.reported)
+        return {f"test_{name}": mean for name, mean in scores.means.items()} | {"examples": pack(scores.each.numpy())}
+
+    def _scores(self, split: str, others: Sequence[str]) -> Generator[None, None, evaluation.Scores]:
+        self.model.eval()
+        scores = yield from evaluation.evaluate(self.passes.forward, self.task, split, others)
+        for name, mean in scores.means.items():
+            self._check(f"{'validation' if split == 'val' else split} {name}", mean, math.inf)
+        return scores
+
+    def _check(self, what: str, value: float, most: float) -> None:
+        if not (math.isfinite(value) and value < most):
+            size = f"{value:.3g}" if math.isfinite(value) else "not a finite number"
+            epoch = min(self.progress.epoch + 1, self.recipe.training.epochs)
+            raise Diverged(f"the {what} was {size} in epoch {epoch}")
+
+    def _steps_before(self, epoch: int) -> int:
+        return self.steps * epoch // self.recipe.training.epochs
+
+    @property
+    def share_done(self) -> float:
+        return (self._steps_before(self.progress.epoch) + self.progress.step) / self.steps
+
+    @torch.no_grad()
+    def learned(self, kept: bool = False) -> dict[str, Any]:
+        """What its adaptive sites learned and, once a confirm run has ended, the task's picture of it."""
+        picture = self.task.picture(self.model, kept) if self.recipe.test and self.result else None
+        return {**self.shapes.summary(), "picture": picture}

@@ -9,13 +9,13 @@ import platform
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import asdict
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from actune.errors import ActuneError
+from workers.messages import Findings, Inspection, News
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -37,46 +37,37 @@ def hardware(gpu: bool) -> dict[str, Any]:
     return {"device": "cpu", "name": (names or [platform.machine()])[0], **features}
 
 
-def inspect(order: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Prepare the data here. Yields a `phase` each second, then an `error` or what was found.
-
-    On a GPU, and given the `heaviest` trials, it lastly yields how many fit `per_gpu`.
-    """
+def inspect(inspection: Inspection) -> Iterator[News]:
+    """Prepare the data here, with news of it each second. On a GPU, lastly measure the `heaviest` trials."""
     from workers import plugins
     from workers.datasets import DATASETS
     from workers.datasets.cache import READERS, Request
 
-    phases = ["preparing the data"]
+    sources, phases = inspection.sources, ["preparing the data"]
     try:
-        if order["dataset"]["name"] not in DATASETS or order["heaviest"]:
-            plugins.load(order["plugins"], first_wins=True)
+        if sources.dataset["name"] not in DATASETS or inspection.heaviest:
+            plugins.load(sources.plugins, first_wins=True)
         with ThreadPoolExecutor(1) as pool:
-            request, start = Request(order["dataset"], order["confined"]), time.time()
+            request, start = Request(sources.dataset, sources.confined, sources.reading), time.time()
             preparing = pool.submit(request.prepare, phases.append)
             while not wait([preparing], 1).done:
                 arrived = request.downloaded(start) if phases[-1].startswith("fetching") else 0
-                yield {"phase": phases[-1] + (f": {arrived / 1e6:.0f} MB" if arrived else "")}
+                yield News(phase=phases[-1] + (f": {arrived / 1e6:.0f} MB" if arrived else ""))
         prepared, described = preparing.result(), request.describe()
     except ActuneError as error:
-        yield {"error": str(error)}
+        yield News(error=str(error))
         return
-    data, found = asdict(prepared), hardware(order["gpu"])
-    yield {
-        "data": {name: data[name] for name in ("fingerprint", "shape", "classes", "sizes")}
-        | {"readers": READERS, "left_out": described.left_out, "notes": described.notes},
-        "hardware": found,
-        "versions": {"python": platform.python_version()}
-        | {n: version(n) for n in ("actune", "torch", "numpy", "ray", "optuna")},
-    }
-    if found["device"] == "cuda" and order["heaviest"]:
-        from workers import batches, footprint, task
+    data = {name: getattr(prepared, name) for name in ("fingerprint", "shape", "outputs", "classes", "sizes")}
+    data |= {"readers": READERS, "left_out": described.left_out, "notes": described.notes}
+    versions = {name: version(name) for name in ("actune", "torch", "numpy", "ray", "optuna")}
+    findings = Findings(
+        data_key=prepared.key,
+        data=data,
+        hardware=hardware(inspection.gpu),
+        versions={"python": platform.python_version(), **versions},
+    )
+    yield News(findings=findings)
+    if findings.hardware["device"] == "cuda" and inspection.heaviest:
+        from workers import footprint
 
-        # Unfused float32 needs the most, whatever the study goes on to use.
-        numerics = task.Numerics(device="cuda", kernels="plain")
-        tasks = (
-            task.Task(network=network, training=task.Training(**training), seed=0, numerics=numerics)
-            for network, training in order["heaviest"]
-        )
-        yield {
-            "per_gpu": footprint.trials_per_gpu(tasks, batches.Data(prepared, import_module("torch").device("cuda")))
-        }
+        yield News(per_gpu=footprint.trials_per_gpu(inspection.heaviest, prepared))

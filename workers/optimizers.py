@@ -1,39 +1,34 @@
-"""Fused optimizer steps under a learning-rate schedule.
+"""The optimizers that `training.optimizer` names."""
 
-These are torch's own update kernels. Its optimizer classes would add a second of imports to each worker,
-and more time per step than a small model's update takes.
-"""
-
-import math
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from actune.learning import parameter_groups
-from workers.task import Training
-
-_WARM_UP = 0.3
+from search_spaces.training import Training
 
 
-def _cosine(progress: float) -> float:
-    return (1 + math.cos(math.pi * progress)) / 2
+class Optimizer(Protocol):
+    def step(self, gradients: Callable[[], Tensor], lr_share: float) -> Tensor:
+        """Update the model, and give the loss from before that. `gradients` computes both for one batch."""
+
+    def save(self) -> dict[str, Tensor]: ...
+
+    def restore(self, state: Mapping[str, Tensor]) -> None: ...
 
 
-def _one_cycle(progress: float) -> float:
-    if progress < _WARM_UP:
-        return 1 - 0.96 * _cosine(progress / _WARM_UP)
-    return _cosine((progress - _WARM_UP) / (1 - _WARM_UP))
+class Fused:
+    """SGD or AdamW on torch's own update kernels.
 
+    Its optimizer classes would add a second of imports to each worker, and more time per step than a small model's
+    update takes.
+    """
 
-SCHEDULES: dict[str, Callable[[float], float]] = {"one_cycle": _one_cycle, "cosine": _cosine, "constant": lambda _: 1}
-
-
-class Optimizer:
     def __init__(self, model: nn.Module, training: Training) -> None:
-        self.training = training
+        self.training, self.parameters = training, list(model.parameters())
         self.state: list[Tensor] = []
         # One call updates those with the same learning rate, weight decay and type.
         self.alike: defaultdict[tuple[float, float, torch.dtype], list[list[Tensor]]] = defaultdict(list)
@@ -56,15 +51,27 @@ class Optimizer:
         else:
             first, second, steps = state
             torch._foreach_add_(steps, 1)
-            common |= {"beta1": momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+            common |= {"beta1": momentum, "beta2": self.training.beta2, "eps": 1e-8, "amsgrad": False}
             torch._fused_adamw_(parameters, grads, first, second, [], steps, **common)
         for parameter in parameters:
             parameter.grad = None
 
-    def step(self, progress: float) -> None:
-        """Apply and clear the gradients, `progress` of the way from the first step to the last."""
-        factor = SCHEDULES[self.training.schedule](progress)
+    def step(self, gradients: Callable[[], Tensor], lr_share: float) -> Tensor:
+        loss = gradients()
+        if self.training.gradient_clip:
+            nn.utils.clip_grad_norm_(self.parameters, self.training.gradient_clip, foreach=True)
         with torch.set_grad_enabled(False):
             for (lr, weight_decay, _), rows in self.alike.items():
                 if learning := [row for row in rows if row[0].grad is not None]:
-                    self._update(learning, lr=lr * factor, weight_decay=weight_decay, maximize=False)
+                    self._update(learning, lr=lr * lr_share, weight_decay=weight_decay, maximize=False)
+        return loss
+
+    def save(self) -> dict[str, Tensor]:
+        return {str(index): tensor for index, tensor in enumerate(self.state)}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.save().items():
+            tensor.copy_(state[name])
+
+
+OPTIMIZERS: dict[str, Callable[[nn.Module, Training], Optimizer]] = {"sgd": Fused, "adamw": Fused}

@@ -1,79 +1,42 @@
-"""Users' own models, data sets and activations.
+"""Makes plug-ins' data sets and tasks rows of the tables that studies use."""
 
-A plug-in is a function `register(registry)`, named by an `actune.plugins` entry point or defined in a file
-that the operator names. docs/plugins.md has an example.
-"""
-
-import sys
-import types
-from collections.abc import Callable, Mapping
-from importlib.metadata import entry_points
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from actune import plugins
 from actune.errors import ActuneError
-from actune.options import Entry, Option, Table
+from actune.options import Entry, Table
 from workers.datasets import DATASETS
-from workers.datasets.arrays import from_arrays
+from workers.datasets.arrays import ARRAY_OPTIONS, from_arrays
 from workers.datasets.source import SUBSET_OPTIONS, DatasetEntry, Source
 
-if TYPE_CHECKING:
-    from torch import nn
 
-_loaded: set[tuple[str, str]] = set()
-names: set[str] = set()  # all that plug-ins have registered
+def _dataset_entry(own: Entry[Mapping[str, Any]]) -> DatasetEntry:
+    shared = {name: option for name, option in ARRAY_OPTIONS.items() if name not in own.options}
 
+    def read(location: Path, **settings: Any) -> Source:
+        mine = {name: settings.pop(name) for name in own.options if name in settings}
+        return from_arrays(own.factory(location, **mine), **settings)
 
-class Registry:
-    """Each method takes a name, a factory, and an `Option` for each keyword that the factory takes."""
-
-    def __init__(self, first_wins: bool = False) -> None:
-        self._first_wins = first_wins
-
-    def _add(self, table: Table[Any], name: str, entry: Entry[Any]) -> None:
-        if name not in table:
-            table[name] = entry
-            names.add(name)
-        elif not (self._first_wins and name in names):
-            raise ActuneError(f"there already is a {table.what} named {name!r}")
-
-    def model(self, name: str, factory: Callable[..., "nn.Module"], **options: Option) -> None:
-        """`factory(shape, classes, **settings)` gives a module that returns logits."""
-        from actune.models import MODELS
-
-        self._add(MODELS, name, Entry(factory, factory.__doc__ or "", options, "plugin"))
-
-    def activation(self, name: str, factory: Callable[..., "nn.Module"], **options: Option) -> None:
-        """`factory(site, **settings)` gives the module for one site."""
-        from actune.activations import ACTIVATIONS
-
-        self._add(ACTIVATIONS, name, Entry(factory, factory.__doc__ or "", options, "fixed"))
-
-    def dataset(self, name: str, factory: Callable[..., Mapping[str, Any]], **options: Option) -> None:
-        """`factory(location, **settings)` gives arrays, named as in an `npz` file."""
-
-        def read(location: Path, **settings: Any) -> Source:
-            return from_arrays(factory(location, **settings))
-
-        self._add(DATASETS, name, DatasetEntry(read, factory.__doc__ or "", {**options, **SUBSET_OPTIONS}, "plugin"))
+    return DatasetEntry(read, own.help, {**shared, **own.options, **SUBSET_OPTIONS}, "plugin", takes=("task",))
 
 
-def _from_source(name: str, source: str) -> Any:
-    module = sys.modules[f"actune_plugin_{len(_loaded)}"] = types.ModuleType(f"actune_plugin_{len(_loaded)}")
-    exec(compile(source, name, "exec"), module.__dict__)
-    return module.register
+def _is_new(table: Table[Any], name: str, first_wins: bool) -> bool:
+    built_in = name in table and table[name].family != "plugin"
+    if built_in and not first_wins:
+        raise ActuneError(f"a plug-in failed to load: there already is a {table.what} named {name!r}")
+    return built_in or name not in table
 
 
 def load(files: Mapping[str, str], first_wins: bool = False) -> None:
-    """Register the installed plug-ins, and those in `files` (source by file name), once per process.
+    """As `actune.plugins.load`."""
+    plugins.load(files, first_wins)
+    for name, dataset in plugins.DATASETS.items():
+        if _is_new(DATASETS, name, first_wins):
+            DATASETS[name] = _dataset_entry(dataset)
+    for name, task in plugins.TASKS.items():
+        from workers.tasks import TASKS, own  # these import torch, which preparing data does without
 
-    An extended study may hold two texts of one plug-in. With `first_wins`, the later adds only its new names.
-    """
-    points = {point.name: point for point in entry_points(group="actune.plugins")}
-    for name, source in [*((name, "") for name in points), *files.items()]:
-        if (name, source) not in _loaded:
-            try:
-                (_from_source(name, source) if name in files else points[name].load())(Registry(first_wins))
-            except (Exception, SystemExit) as error:
-                raise ActuneError(f"the plug-in {name} failed to load: {type(error).__name__}: {error}") from error
-            _loaded.add((name, source))
+        if _is_new(TASKS, name, first_wins):
+            TASKS[name] = own.entry(task)

@@ -20,7 +20,8 @@ def _rounded(values: torch.Tensor) -> Any:
 
 
 class Shapes:
-    def __init__(self, model: nn.Module, data: Data, choices: dict[int, Any]) -> None:
+    def __init__(self, model: nn.Module, data: Data, choices: dict[int, Any], site_count: int) -> None:
+        self.site_count = site_count
         ran: list[nn.Module] = []
         hooks = [
             m.register_forward_pre_hook(lambda m, _: ran.append(m)) for m in model.modules() if isinstance(m, Adaptive)

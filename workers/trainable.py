@@ -1,20 +1,18 @@
 """Trials as Ray Tune runs them. The driver imports this file too, so torch is imported only on a worker."""
 
 import gc
-import json
 import os
 from typing import Any
 
 from ray import tune
 
+from workers.messages import Order
 from workers.node import keep_freed_memory
 
 os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
 
 
 class Trial(tune.Trainable):
-    """Orders and reports travel as JSON text: Tune would search, flatten and log anything nested."""
-
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         return tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}])
@@ -29,8 +27,8 @@ class Trial(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         from workers.trial import turns
 
-        self.turns = turns(json.loads(new_config["order"]))
+        self.turns = turns(Order.from_json(new_config["order"]))
         return True
 
     def step(self) -> dict[str, Any]:
-        return {"report": json.dumps(next(self.turns), allow_nan=False)}
+        return {"report": next(self.turns).to_json()}

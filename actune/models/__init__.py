@@ -1,9 +1,10 @@
-"""The table of models that studies can name. A factory takes one example's shape and the class count."""
+"""The table of models that studies can name. A factory takes one example's shape and the number of outputs."""
 
 from torch import nn
 
 from actune.models import cnn1d, mlp, quadratic, resnet, vgg, vit, zoo
-from actune.options import Table
+from actune.models.needs import ModelEntry, Needs
+from actune.options import Choice, Table
 
 MODELS: Table[nn.Module] = Table(
     "model",
@@ -17,6 +18,15 @@ MODELS: Table[nn.Module] = Table(
     },
     later=zoo.entries,
 )
+
+
+def needs_of(choice: Choice) -> Needs:
+    """Settings that are not known to the model are passed over: checking the choice refuses them."""
+    given = {"name": choice} if isinstance(choice, str) else choice
+    entry = MODELS.find(given["name"])
+    if not isinstance(entry, ModelEntry):
+        return Needs()
+    return entry.needs({name: given.get(name, option.default) for name, option in entry.options.items()})
 
 
 def default_model(shape: tuple[int, ...]) -> dict[str, object]:

@@ -2,79 +2,20 @@
 
 import statistics
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from actune.placement import select
 from search_spaces import ranges
+from search_spaces.evidence import Evidence
+from search_spaces.metrics import Metric
 from search_spaces.plan import Plan
-from service.analysis.evidence import Evidence
+from search_spaces.statistics import Difference, holm, seeds_to_settle, verdict
+from service.analysis.rows import Leaderboard, Row
 from service.analysis.sentences import conclusion
-from service.analysis.statistics import Difference, holm, seeds_to_settle, verdict
 
-Verdict = Literal["baseline", "better", "worse", "inconclusive", "unstable"]
 _BARELY_MOVED = 0.02
-
-
-class Row(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    rank: int = 0
-    arm: str
-    role: str
-    activation: str
-    label: str
-    family: str
-    placement: str
-    sites: list[int] | None
-    params: dict[str, Any] | None
-    """The values that tuning chose."""
-    runs: int
-    """Confirm runs that completed."""
-    diverged: int
-    failed: int
-    val_accuracy: float | None
-    test_accuracy: float | None
-    test_loss: float | None
-    top5_accuracy: float | None
-    balanced_accuracy: float | None
-    delta: float | None
-    """Test accuracy minus the baseline's, with its 95% interval."""
-    delta_low: float | None
-    delta_high: float | None
-    p_value: float | None
-    """Holm-corrected across the study's arms."""
-    verdict: Verdict
-    provisional: bool
-    seeds_needed: int | None
-    parameters: int | None
-    train_seconds: float | None
-    latency_ms: float | None
-    epochs_to_baseline: int | None
-    movement: float | None
-    barely_moved: bool
-    at_edge: list[str]
-    """Tuned settings whose winner lies at the edge of its range."""
-    notes: list[str]
-    trial: str | None
-    """The confirm run whose model is kept."""
-    adapt: str | None
-    """Python that puts this arm's activations in your own model."""
-
-
-class Leaderboard(BaseModel):
-    study: str
-    name: str
-    state: str
-    provisional: bool
-    seeds: int
-    test_examples: int | None
-    seeds_added_after_results: bool
-    conclusion: str
-    notes: list[str]
-    rows: list[Row]
 
 
 def _mean(evidence: Evidence, name: str, average: Any = statistics.fmean) -> Any:
@@ -82,10 +23,16 @@ def _mean(evidence: Evidence, name: str, average: Any = statistics.fmean) -> Any
     return average(values) if values else None
 
 
-def _epochs_to(evidence: Evidence, baseline: Evidence) -> int | None:
+def _last(evidence: Evidence, curve: str) -> float | None:
+    values = [trial.curves[curve][-1] for trial in evidence.completed.values() if curve in trial.curves]
+    return statistics.fmean(values) if values else None
+
+
+def _epochs_to(evidence: Evidence, baseline: Evidence, metric: Metric) -> int | None:
     if not evidence.completed or not baseline.completed:
         return None
-    reached = np.flatnonzero(evidence.curve().mean(0) >= baseline.curve().mean(0)[-1] - 1e-12)
+    own, target = (side.curve(f"val_{metric.name}").mean(0) for side in (evidence, baseline))
+    reached = np.flatnonzero(metric.gain(1) * (own - target[-1]) >= -1e-12 * abs(target[-1]))
     return int(reached[0]) + 1 if len(reached) else None
 
 
@@ -120,7 +67,9 @@ def _row(
     plan: Plan, evidence: Evidence, baseline: Evidence, found: Difference | None, p: float | None, family: int
 ) -> Row:
     arm, params, runs = evidence.entrant.arm, evidence.entrant.params, list(evidence.completed.values())
-    judged: Any = "unstable" if evidence.unstable else "baseline" if evidence is baseline else verdict(found, p)
+    metric = plan.design.metric
+    judged: Any = "baseline" if evidence is baseline else verdict(found, p, metric)
+    judged = "unstable" if evidence.unstable else judged
     needed = seeds_to_settle(found, family) if judged == "inconclusive" and found and found.p is not None else None
     movement = _mean(evidence, "movement")
     barely_moved = movement is not None and movement < _BARELY_MOVED
@@ -149,7 +98,10 @@ def _row(
         runs=len(runs),
         diverged=evidence.diverged,
         failed=evidence.failed,
-        val_accuracy=statistics.fmean(trial.accuracies[-1] for trial in runs) if runs else None,
+        val_score=_last(evidence, f"val_{metric.name}"),
+        test_score=_mean(evidence, f"test_{metric.name}"),
+        test_scores={name: _mean(evidence, f"test_{name}") for run in runs[:1] for name in run.test_scores},
+        val_accuracy=_last(evidence, "val_accuracy"),
         test_accuracy=_mean(evidence, "test_accuracy"),
         test_loss=_mean(evidence, "test_loss"),
         top5_accuracy=_mean(evidence, "test_top5_accuracy"),
@@ -164,7 +116,7 @@ def _row(
         parameters=_mean(evidence, "parameters", max),
         train_seconds=statistics.median(trial.train_seconds or 0 for trial in runs) if runs else None,
         latency_ms=_mean(evidence, "latency_ms", statistics.median),
-        epochs_to_baseline=_epochs_to(evidence, baseline),
+        epochs_to_baseline=_epochs_to(evidence, baseline, metric),
         movement=movement,
         barely_moved=barely_moved,
         at_edge=edges,
@@ -191,6 +143,11 @@ def _notes(plan: Plan, baseline: Evidence, extensions: Sequence[dict[str, Any]])
     return notes
 
 
+def _place(row: Row, metric: Metric) -> tuple[bool, bool, float]:
+    score = float(f"{row.val_score or 0:.12g}")  # so that rounding breaks no tie
+    return row.verdict == "unstable", row.val_score is None, -metric.gain(score)
+
+
 def leaderboard(
     plan: Plan, arms: Sequence[Evidence], name: str, state: str, extensions: Sequence[dict[str, Any]]
 ) -> Leaderboard:
@@ -203,7 +160,8 @@ def leaderboard(
         _row(plan, evidence, baseline, difference, p, len(tested))
         for evidence, difference, p in zip(arms, [None, *found], [None, *holm(tested)], strict=False)
     ]
-    rows.sort(key=lambda row: (row.verdict == "unstable", row.val_accuracy is None, -round(row.val_accuracy or 0, 12)))
+    metric = plan.design.metric
+    rows.sort(key=lambda row: _place(row, metric))
     counts = plan.progress()
     # An extension that was given up leaves the results from before it, and those may be whole.
     provisional = state != "completed" and not (state == "cancelled" and counts["finished"] >= counts["total"])
@@ -213,11 +171,14 @@ def leaderboard(
         study=plan.study,
         name=name,
         state=state,
+        task=plan.design.task,
+        metric=metric.name,
+        units=metric.units,
         provisional=provisional,
         seeds=plan.design.seeds,
         test_examples=baseline.examples or None,
         seeds_added_after_results=any("seeds" in e["added"] and e["results_seen"] for e in extensions),
-        conclusion=conclusion(rows, provisional),
+        conclusion=conclusion(rows, provisional, metric),
         notes=_notes(plan, baseline, extensions),
         rows=rows,
     )

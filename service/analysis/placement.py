@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from service.analysis.evidence import Evidence
-from service.analysis.leaderboard import Leaderboard
+from actune.units import Units
+from search_spaces.evidence import Evidence
+from search_spaces.statistics import holm, verdict
+from service.analysis.rows import Leaderboard
 from service.analysis.sentences import late_or_early
-from service.analysis.statistics import holm, verdict
 
 
 class Effect(BaseModel):
@@ -34,6 +35,8 @@ class SiteEffect(Effect):
 
 class Placement(BaseModel):
     provisional: bool
+    metric: str
+    units: Units
     rows: list[LateMinusEarly]
     depth: list[SiteEffect]
 
@@ -52,7 +55,7 @@ def placement(arms: Sequence[Evidence], board: Leaderboard) -> Placement:
     corrected = holm([None if label in unstable or d is None else d.p for label, d in found.items()])
     rows = []
     for (label, d), p in zip(found.items(), corrected, strict=True):
-        judged = "unstable" if label in unstable else verdict(d, p)
+        judged = "unstable" if label in unstable else verdict(d, p, board.units)
         rows.append(
             LateMinusEarly(
                 activation=pairs[label][0].entrant.arm.activation,
@@ -62,7 +65,7 @@ def placement(arms: Sequence[Evidence], board: Leaderboard) -> Placement:
                 delta_high=d.high if d else None,
                 p_value=p,
                 verdict=judged,
-                sentence=late_or_early(label, d, judged),
+                sentence=late_or_early(label, d, judged, board.units),
             )
         )
     depth = [
@@ -70,4 +73,5 @@ def placement(arms: Sequence[Evidence], board: Leaderboard) -> Placement:
         for row in board.rows
         if row.role == "activation" and row.sites and len(row.sites) == 1
     ]
-    return Placement(provisional=board.provisional, rows=rows, depth=sorted(depth, key=lambda e: (e.label, e.site)))
+    depth.sort(key=lambda effect: (effect.label, effect.site))
+    return Placement(provisional=board.provisional, metric=board.metric, units=board.units, rows=rows, depth=depth)

@@ -3,11 +3,12 @@
 from functools import cached_property
 from typing import Any
 
+from search_spaces import evidence
 from search_spaces.design import Design
 from search_spaces.plan import Plan
 from search_spaces.standing import standing
 from search_spaces.trials import Trial
-from service.analysis import curves, evidence, leaderboard, placement, search
+from service.analysis import curves, leaderboard, placement, rows, search
 from service.provenance import provenance
 from service.store.tables import Study
 
@@ -25,7 +26,7 @@ class Report:
         return provenance(self.study, self.study.execution)
 
     @cached_property
-    def leaderboard(self) -> leaderboard.Leaderboard:
+    def leaderboard(self) -> rows.Leaderboard:
         study = self.study
         board = leaderboard.leaderboard(self._standing, self._arms, study.name, study.state, study.extensions)
         board.notes += self._data.get("notes", [])
@@ -49,4 +50,4 @@ class Report:
 
     @cached_property
     def curves(self) -> curves.Curves:
-        return curves.curves(self._arms)
+        return curves.curves(self._arms, self.plan.design.metric)

@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from actune.units import Units
 from search_spaces.design import Arm
+from search_spaces.metrics import Metric
 from search_spaces.plan import Plan
 from search_spaces.selection import pareto_front, ranked
 from search_spaces.trials import Trial, TrialState
@@ -19,6 +21,7 @@ class Point(BaseModel):
     state: str
     params: dict[str, Any]
     epochs: int
+    val_score: float | None
     val_accuracy: float | None
     parameters: int | None
     latency_ms: float | None
@@ -32,28 +35,32 @@ class ArmSearch(BaseModel):
 
 
 class Tuning(BaseModel):
+    metric: str
+    units: Units
     objectives: list[str]
     arms: list[ArmSearch]
     pareto: list[Point]
 
 
-def _point(trial: Trial) -> Point:
+def _point(trial: Trial, metric: Metric) -> Point:
+    latest = {name: curve[-1] for name, curve in trial.curves.items() if curve}
     return Point(
         trial=trial.id,
         number=trial.number,
         state=trial.state,
         params=trial.params,
-        epochs=len(trial.accuracies),
-        val_accuracy=trial.accuracies[-1] if trial.accuracies else None,
+        epochs=trial.epochs,
+        val_score=latest.get(f"val_{metric.name}"),
+        val_accuracy=latest.get("val_accuracy"),
         parameters=trial.result.get("parameters"),
         latency_ms=trial.result.get("latency_ms"),
     )
 
 
 def _importances(plan: Plan, arm: Arm) -> dict[str, float]:
-    """PED-ANOVA on each trial's rank. By accuracy, it would have to leave out all that were pruned or diverged."""
+    """PED-ANOVA on each trial's rank. By score, it would have to leave out all that were pruned or diverged."""
     trials = plan.tuning[arm.name]
-    order = ranked(trials) + [trial for trial in trials if trial.state == TrialState.DIVERGED]
+    order = ranked(trials, plan.design.metric) + [trial for trial in trials if trial.state == TrialState.DIVERGED]
     if len(order) < _FEWEST_FOR_IMPORTANCE:
         return {}
     import optuna
@@ -71,15 +78,17 @@ def _importances(plan: Plan, arm: Arm) -> dict[str, float]:
 
 
 def search(plan: Plan) -> Tuning:
+    metric, objectives = plan.design.metric, plan.design.objectives
     arms = [
         ArmSearch(
             arm=arm.name,
             budget=budget,
-            history=list(map(_point, plan.tuning[arm.name])),
+            history=[_point(trial, metric) for trial in plan.tuning[arm.name]],
             importances=_importances(plan, arm),
         )
         for arm in plan.design.arms
         if (budget := plan.budgets[arm.name])
     ]
-    front = pareto_front(plan.tuning["search"], plan.design.objectives) if plan.design.top else []
-    return Tuning(objectives=list(plan.design.objectives), arms=arms, pareto=list(map(_point, front)))
+    front = pareto_front(plan.tuning["search"], metric, objectives) if plan.design.top else []
+    pareto = [_point(trial, metric) for trial in front]
+    return Tuning(metric=metric.name, units=metric.units, objectives=objectives, arms=arms, pareto=pareto)

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query, Response
 from search_spaces.trials import TrialState
 from service import exports
 from service.analysis.curves import Curves
-from service.analysis.leaderboard import Leaderboard
 from service.analysis.placement import Placement
+from service.analysis.rows import Leaderboard
 from service.analysis.search import Tuning
 from service.api.dependencies import Cursor, Limit, Service
-from service.documents import Activations, Page, TrialDetail, TrialSummary
+from service.documents import Activations, TrialDetail, TrialPage
 
 router = APIRouter(tags=["results"])
 _BINARY = "application/octet-stream"
@@ -71,7 +71,7 @@ def list_trials(
     arm: Annotated[str | None, Query(pattern=r"^[^\x00]*$")] = None,
     stage: Literal["tune", "confirm"] | None = None,
     state: TrialState | None = None,
-) -> Page[TrialSummary]:
+) -> TrialPage:
     """Those begun so far, in that order."""
     return studies.trials(id, cursor, limit, arm=arm, stage=stage, state=state)
 

@@ -108,14 +108,17 @@ def trials(
     id: Id, arm: str | None = None, stage: str | None = None, state: str | None = None, as_json: Json = False
 ) -> None:
     """List a study's trials."""
-    items = Client().items(f"/studies/{quote(id, safe='')}/trials", arm=arm, stage=stage, state=state)
-    tables.show({"items": list(items)}, as_json, tables.trials)
+    study = Client().study(id)
+    items = study.client.items(f"/studies/{study.id}/trials", arm=arm, stage=stage, state=state)
+    tables.show({"items": list(items), "units": study.document["units"]}, as_json, tables.trials)
 
 
 @app.command()
 def trial(id: str, as_json: Json = False) -> None:
     """Show one trial."""
-    tables.show(Client().trial(id), as_json, lambda document: tables.trials({"items": [document]}))
+    tables.show(
+        Client().trial(id), as_json, lambda document: tables.trials({"items": [document], "units": document["units"]})
+    )
 
 
 @app.command()

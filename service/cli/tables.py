@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from actune.display import Document, printable, status_line
+from actune.units import Units
 
 _STYLES = {"better": "green", "worse": "red", "unstable": "yellow", "failed": "red", "diverged": "yellow"}
 _MOST_LISTED = 50
@@ -40,20 +41,21 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     (console if console.is_terminal else Console(width=_WIDE)).print(grid)
 
 
-def _percent(value: float | None, sign: str = "") -> str | None:
-    return None if value is None else f"{value * 100:{sign}.2f}"
-
-
-def _effect(row: Document) -> list[str | None]:
-    interval = (
-        None if row["delta_low"] is None else f"{_percent(row['delta_low'], '+')} {_percent(row['delta_high'], '+')}"
-    )
+def _effect(row: Document, units: Units) -> list[str]:
     return [
-        _percent(row["delta"], "+"),
-        interval,
-        None if row["p_value"] is None else f"{row['p_value']:.3f}",
+        units.difference(row["delta"]),
+        f"{units.difference(row['delta_low'])} {units.difference(row['delta_high'])}",
+        "" if row["p_value"] is None else f"{row['p_value']:.3f}",
         row["verdict"],
     ]
+
+
+def _scores(row: Document, units: Units) -> list[str]:
+    return [units.score(row["val_score"]), units.score(row["test_score"])]
+
+
+def _score_headers(units: Units) -> list[str]:
+    return [f">val{' %' * units.percent}", f">test {units.heading}"]
 
 
 _EFFECT = [">diff", ">95% interval", ">p", "verdict"]
@@ -64,10 +66,10 @@ def _settings(params: Document | None) -> str:
 
 
 def leaderboard(board: Document) -> None:
-    rows = board["rows"]
+    rows, units = board["rows"], Units(**board["units"])
     table(
-        [">#", "arm", ">val %", ">test %", *_EFFECT],
-        ([r["rank"], r["arm"], _percent(r["val_accuracy"]), _percent(r["test_accuracy"]), *_effect(r)] for r in rows),
+        [">#", "arm", *_score_headers(units), *_EFFECT],
+        ([r["rank"], r["arm"], *_scores(r, units), *_effect(r, units)] for r in rows),
     )
     print()
     line(board["conclusion"])
@@ -86,7 +88,9 @@ def placement(document: Document) -> None:
     for row in document["rows"]:
         line(row["sentence"])
     if document["depth"]:
-        table(["activation", ">site", *_EFFECT], ([r["label"], r["site"], *_effect(r)] for r in document["depth"]))
+        units = Units(**document["units"])
+        rows = ([r["label"], r["site"], *_effect(r, units)] for r in document["depth"])
+        table(["activation", ">site", *_EFFECT], rows)
 
 
 def studies(page: Document) -> None:
@@ -100,13 +104,13 @@ def study(document: Document) -> None:
 
 
 def trials(page: Document) -> None:
+    units = Units(**page["units"])
     table(
-        ["id", "arm", "stage", ">seed", "state", ">val %", ">test %", "settings, or error"],
+        ["id", "arm", "stage", ">seed", "state", *_score_headers(units), "settings, or error"],
         (
             [
                 *(t[key] for key in ("id", "arm", "stage", "seed", "state")),
-                _percent(t["val_accuracy"]),
-                _percent(t["test_accuracy"]),
+                *_scores(t, units),
                 t["error"] or _settings(t["params"]),
             ]
             for t in page["items"]
@@ -130,9 +134,10 @@ def learned(document: Document) -> None:
 
 
 def curves(document: Document) -> None:
+    units, name = Units(**document["units"]), f"val_{document['metric']}"
     table(
-        ["arm", "val % by epoch"],
-        ([a["arm"], " ".join(f"{v * 100:.1f}" for v in a["curves"]["val_accuracy"]["mean"])] for a in document["arms"]),
+        ["arm", f"val {units.heading} by epoch"],
+        ([a["arm"], " ".join(map(units.score, a["curves"][name]["mean"]))] for a in document["arms"]),
     )
 
 
@@ -142,11 +147,12 @@ def search(document: Document) -> None:
         ([a["arm"], len(a["history"]), _settings(a["importances"])] for a in document["arms"]),
     )
     if document["pareto"]:
+        units = Units(**document["units"])
         print("\nPareto front")
         table(
-            [">val %", ">parameters", ">ms", "settings"],
+            [f">val {units.heading}", ">parameters", ">ms", "settings"],
             (
-                [_percent(p["val_accuracy"]), p["parameters"], f"{p['latency_ms']:.2f}", _settings(p["params"])]
+                [units.score(p["val_score"]), p["parameters"], f"{p['latency_ms']:.2f}", _settings(p["params"])]
                 for p in document["pareto"]
             ),
         )
@@ -159,6 +165,8 @@ def _data(data: Document) -> None:
         more = f", and {len(pairs) - _MOST_LISTED} more" if pairs[_MOST_LISTED:] else ""
         if pairs:
             line(f"{title}: {', '.join(pairs[:_MOST_LISTED])}{more}")
+    if data["targets"]:
+        line(f"targets: {', '.join(data['targets'][:_MOST_LISTED])}")
     for name, reason in data["left_out"].items():
         line(f"left out: {name} ({reason})")
     for note in data["notes"]:
@@ -168,6 +176,7 @@ def _data(data: Document) -> None:
 
 def preview(document: Document) -> None:
     _data(document["data"])
+    line(f"task: {document['task']}, judged by {document['metric']}")
     line(f"model: {_settings(document['model'])}")
     line("sites: " + " ".join(f"{number}:{name}" for number, name in enumerate(document["sites"], 1)))
     table(
@@ -181,6 +190,8 @@ def catalog(document: Document) -> None:
     for kind in ("activations", "models", "datasets", "placements"):
         table([kind, "settings", ""], ([r["name"], " ".join(r.get("settings", ())), r["help"]] for r in document[kind]))
         print()
+    table(["tasks", "metrics", ""], ([t["name"], " ".join(t["metrics"]), t["help"]] for t in document["tasks"]))
+    print()
     table(["training", "default", ""], ([name, s["default"], s["help"]] for name, s in document["training"].items()))
 
 

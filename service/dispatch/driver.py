@@ -7,12 +7,15 @@ import os
 import sys
 import threading
 import time
+from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
 import ray
 
 from actune.errors import ActuneError, NotFound, Unavailable
+from search_spaces.design import Design
+from search_spaces.training import Training
 from service.dispatch.ledger import Ledger, patiently
 from service.dispatch.study_queue import REFUSAL
 from service.settings import Settings
@@ -21,30 +24,51 @@ from service.store.studies import StudyStore, Superseded
 from service.store.tables import Study
 from workers import node
 from workers.datasets.cache import READERS
+from workers.messages import CPU_CONVERTERS, GPU_CONVERTERS, Findings, Inspection, News, Numerics, Recipe, Sources
 
 # Below this many values in an example, casting costs as much as bfloat16 saves.
 _BF16_FROM = 512
+_STEPS_WORTH_COMPILING = 20_000  # for a GPU
 _MEASURING_SECONDS = 180
 
 log = logging.getLogger("service.dispatch.driver")
 
 
-def _numerics(study: Study, found: dict[str, Any]) -> dict[str, Any]:
+def _steps(study: Study, examples: int) -> float:
+    """Roughly, in all of the study's trials."""
+    training = {name: value for name, value in study.design["training"].items() if isinstance(value, int)}
+    each = training.get("steps") or training.get("epochs", 100) * examples / training.get("batch_size", 100)
+    return float(study.progress["total"] * each)
+
+
+def _converters(hardware: dict[str, Any], precision: str) -> tuple[str, ...]:
+    if hardware["device"] == "cuda":
+        return GPU_CONVERTERS
+    # Matrix units do the direct sum in bfloat16 faster still.
+    winograd_pays = hardware["avx2"] and not (hardware["amx"] and precision == "bf16")
+    return tuple(name for name in CPU_CONVERTERS if name != "winograd" or winograd_pays)
+
+
+def _numerics(study: Study, found: Findings) -> Numerics:
     """Chosen from the spec and the hardware alone, so that the same study gives the same numbers again."""
-    hardware, shape, precision = found["hardware"], found["data"]["shape"], study.spec["precision"]
+    hardware, shape, precision = found.hardware, found.data["shape"], study.spec["precision"]
     if precision == "auto":
         precision = "bf16" if hardware["bf16"] and len(shape) == 3 and math.prod(shape) >= _BF16_FROM else "fp32"
-    training = study.design["training"]
-    epochs, batch = (value if isinstance(value, int) else 100 for value in (training["epochs"], training["batch_size"]))
-    brief = study.progress["total"] * epochs * found["data"]["sizes"]["train"] / batch < 20_000  # steps
-    return {
-        "device": hardware["device"],
-        "threads": max(1, int(study.resources["cpus"])),
-        "precision": precision,
-        "kernels": "plain" if hardware["device"] == "cuda" and brief else "fused",
-        # Matrix units do the direct sum in bfloat16 faster still.
-        "winograd": hardware["device"] == "cpu" and hardware["avx2"] and not (hardware["amx"] and precision == "bf16"),
-    }
+    brief = _steps(study, found.data["sizes"]["train"]) < _STEPS_WORTH_COMPILING
+    return Numerics(
+        device=hardware["device"],
+        threads=max(1, int(study.resources["cpus"])),
+        precision=precision,
+        kernels="plain" if hardware["device"] == "cuda" and brief else "fused",
+        converters=_converters(hardware, precision),
+    )
+
+
+def _heaviest(design: Design) -> list[Recipe]:
+    # Unfused float32 needs the most, whatever the study goes on to use.
+    numerics = Numerics(device="cuda", kernels="plain", converters=GPU_CONVERTERS)
+    common: dict[str, Any] = {"seed": 0, "task": design.task, "metric": design.metric.name, "numerics": numerics}
+    return [Recipe(network=network, training=Training(**training), **common) for network, training in design.heaviest()]
 
 
 def _pack(study: Study, ledger: Ledger, news: Any) -> None:
@@ -54,7 +78,7 @@ def _pack(study: Study, ledger: Ledger, news: Any) -> None:
         ledger.sync()
     if ready:
         with contextlib.suppress(ray.exceptions.RayError):
-            count = dict(ray.get(next(news)))["per_gpu"]
+            count = ray.get(next(news)).per_gpu
     else:
         ray.cancel(news, force=True)
     study.resources = study.resources | {"gpus": 10_000 // count / 10_000}  # Ray keeps four decimals
@@ -83,34 +107,38 @@ def _changed(study: Study, data: dict[str, Any]) -> ActuneError:
     return _misread(f" (it leaves out {left_out})" if left_out else "")
 
 
-def _execution(study: Study, ledger: Ledger) -> dict[str, Any]:
-    """Prepare the data on a worker, and fix how the study runs."""
+def _inspect(study: Study, ledger: Ledger) -> Findings:
+    """Prepare the data on a worker."""
     needs = {"num_cpus": study.resources["cpus"], "num_gpus": study.resources["gpus"]}
     packs = needs["num_gpus"] and study.spec["resources"]["gpus"] is None
-    order = {"gpu": bool(needs["num_gpus"]), "heaviest": ledger.plan.design.heaviest() if packs else []}
-    news: Any = ray.remote(**needs)(node.inspect).remote(study.sources | order)
-    found: dict[str, Any] = {"phase": "waiting for a worker"}
+    heaviest = _heaviest(ledger.plan.design) if packs else []
+    inspection = Inspection(sources=Sources(**study.sources), gpu=bool(needs["num_gpus"]), heaviest=heaviest)
+    news: Any = ray.remote(**needs)(node.inspect).remote(inspection)
+    latest = News(phase="waiting for a worker")
     threading.Thread(target=__import__, args=["service.dispatch.tuner"], daemon=True).start()
-    while "data" not in found:
-        ledger.phase = found["phase"]
+    while latest.findings is None:
+        if latest.error is not None:
+            raise _unreadable(study, latest.error)
+        ledger.phase = latest.phase
         ledger.sync()
         if ray.wait([news], timeout=0.25)[0]:
-            found = dict(ray.get(next(news)))
-            if "error" in found:
-                raise _unreadable(study, found["error"])
-    if packs and found["hardware"]["device"] == "cuda":
+            latest = ray.get(next(news))
+    if packs and latest.findings.hardware["device"] == "cuda":
         _pack(study, ledger, news)
     ledger.phase = None
-    data = found["data"]
-    earlier = study.execution.get("data", data)["fingerprint"]
-    if earlier != data["fingerprint"] or (data["shape"], len(data["classes"])) != (
-        study.design["shape"],
-        study.design["classes"],
-    ):
+    return latest.findings
+
+
+def _execution(study: Study, ledger: Ledger, found: Findings) -> dict[str, Any]:
+    """How the study runs, which is fixed when it first starts."""
+    data, design = found.data, study.design
+    as_designed = (data["shape"], data["outputs"]) == (design["shape"], design["outputs"])
+    if not as_designed or study.execution.get("data", data)["fingerprint"] != data["fingerprint"]:
         raise _changed(study, data)
     if study.execution:
-        return study.execution | {"numerics": _numerics(study, found) | study.execution["numerics"]}
-    execution = {**found, "numerics": _numerics(study, found)}
+        return study.execution
+    numerics = asdict(_numerics(study, found))
+    execution = {"data": data, "hardware": found.hardware, "versions": found.versions, "numerics": numerics}
     patiently(lambda: ledger.sync(strict=True, execution=execution))
     return execution
 
@@ -119,10 +147,11 @@ def _drive(settings: Settings, database: Database, study: Study, attempt: int) -
     ledger = Ledger(database, settings.storage_uri, study, attempt)
     try:
         ray.init(logging_level=logging.WARNING)
-        execution = _execution(study, ledger)
+        found = _inspect(study, ledger)
+        execution = _execution(study, ledger, found)
         from service.dispatch.tuner import run
 
-        run(study, execution, ledger)
+        run(study, execution, found.data_key, ledger)
         ledger.close("complete")
     except (Superseded, Unavailable):
         raise

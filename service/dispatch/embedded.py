@@ -36,6 +36,15 @@ def free_port(preferred: int = 0) -> int:
         return int(probe.getsockname()[1])
 
 
+def _claimed(claim: socket.socket, port: int) -> bool:
+    """A dashboard takes seconds to start listening. Holding the same UDP port keeps another server off it meanwhile."""
+    try:
+        claim.bind(("127.0.0.1", port))
+    except OSError:
+        return False
+    return True
+
+
 class EmbeddedCluster(Cluster):
     python = sys.executable
     can_grow = False
@@ -43,7 +52,8 @@ class EmbeddedCluster(Cluster):
     def __init__(self, settings: Settings, usual_port: bool) -> None:
         self._token_file = settings.home / "ray-token"
         super().__init__("", secret_in(self._token_file), settings.dashboard_url)
-        self._settings, self._port = settings, _DASHBOARD_PORT if usual_port else 0
+        self._settings, self._claim = settings, socket.socket(type=socket.SOCK_DGRAM)
+        self._port = _DASHBOARD_PORT if usual_port and _claimed(self._claim, _DASHBOARD_PORT) else 0
         self._failed_starts, self._answered = 0, False
         self._start()
 
@@ -128,6 +138,7 @@ class EmbeddedCluster(Cluster):
 
     def close(self) -> None:
         self._stop()
+        self._claim.close()
         super().close()
 
 

@@ -53,7 +53,7 @@ class Ledger:
 
     def note(self, trial: Trial, learned: Any = None) -> None:
         self._changed[trial.id] = trial
-        if learned and (learned["sites"] or learned["regions"]):
+        if learned and (learned["sites"] or learned["picture"]):
             self._learned[trial.id] = learned
 
     def finish(self, trial: Trial, state: TrialState) -> None:

@@ -1,7 +1,6 @@
 """Serves a study's plan to Ray Tune, and takes its workers' reports."""
 
 import functools
-import json
 import os
 import shutil
 import time
@@ -18,9 +17,10 @@ from ray.tune.search import Searcher
 from actune.errors import ActuneError
 from search_spaces.trials import Trial, TrialState
 from service.dispatch.ledger import Ledger
-from service.provenance import provenance
+from service.dispatch.orders import Orders
 from service.store.tables import Study
 from workers import trainable
+from workers.messages import Report
 
 _MOST_CRASHES = 3
 _GRACE_SECONDS = 5.0  # for a trial over the study's share to end by itself
@@ -47,22 +47,14 @@ class _Flight:
 class Conductor(FIFOScheduler):
     """Everything that the driver decides. Tune sees it as its scheduler, and reaches it from the searcher."""
 
-    def __init__(self, study: Study, execution: dict[str, Any], ledger: Ledger) -> None:
+    def __init__(self, study: Study, orders: Orders, ledger: Ledger) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.ledger, self.plan, self.limits = ledger, ledger.plan, study.spec["limits"]
         self.flights: dict[str, _Flight] = {}  # by Tune's id, oldest first
         self.stop: ActuneError | None = None
         self._controller: Any = None
         self._over_since: float | None = None
-        self._provenance = provenance(study, execution)
-        self._order = {
-            **study.sources,
-            "study": study.id,
-            "fingerprint": execution["data"]["fingerprint"],
-            "numerics": execution["numerics"],
-            "storage": ledger.storage,
-            "time_limit": self.limits["trial_seconds"],
-        }
+        self._order_for = orders
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its configuration, but a Tuner is never restored
@@ -74,22 +66,10 @@ class Conductor(FIFOScheduler):
             return Searcher.FINISHED
         if len(self.flights) >= self.ledger.slots or (trial := self.plan.next()) is None:
             return None
-        network, training = self.plan.design.configure(self.plan.arm_of(trial), trial.params)
         self.flights[tune_id] = _Flight(trial)
         trial.state, self.ledger.running[trial.id] = TrialState.RUNNING, 0
         self.ledger.note(trial)
-        order = self._order | {
-            "trial": trial.id,
-            "network": network,
-            "training": training,
-            "seed": trial.seed,
-            "test": trial.stage == "confirm",
-            "pauses": self.plan.pauses(trial),
-            "keep_model": {"arm": trial.arm, "provenance": self._provenance}
-            if self.ledger.keeps_model(trial)
-            else None,
-        }
-        return {"order": json.dumps(order)}
+        return {"order": self._order_for(trial).to_json()}
 
     def _land(self, tune_id: str, state: TrialState | None) -> None:
         """End a flight: in a final `state`, or with its trial waiting to run again."""
@@ -115,15 +95,15 @@ class Conductor(FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         if (flight := self.flights.get(trial.trial_id)) is None:
             return self.CONTINUE  # its worker is being retired
-        report, ours = json.loads(result["report"]), flight.trial
-        flight.heard, state = time.monotonic(), TrialState(report["state"])
+        report, ours = Report.from_json(result["report"]), flight.trial
+        flight.heard, flight.trained, state = time.monotonic(), report.train_seconds, report.state
         for name in ("curves", "train_seconds", "result", "failure", "error"):
-            setattr(ours, name, report.get(name, getattr(ours, name)))
-        flight.trained = report.get("train_seconds")
-        self.ledger.phase = report.get("waiting")
-        self.ledger.running[ours.id] = report.get("done", 0)
-        self.ledger.note(ours, report.get("learned"))
-        if state == TrialState.RUNNING and not (report.get("pause") and self.plan.should_prune(ours)):
+            if (news := getattr(report, name)) is not None:
+                setattr(ours, name, news)
+        self.ledger.phase = report.waiting
+        self.ledger.running[ours.id] = report.done
+        self.ledger.note(ours, report.learned)
+        if state == TrialState.RUNNING and not (report.pause and self.plan.should_prune(ours)):
             return self.CONTINUE
         self._land(trial.trial_id, TrialState.PRUNED if state == TrialState.RUNNING else state)
         if ours.failure in ("device_error", "out_of_memory"):
@@ -217,14 +197,14 @@ class _Tending(tune.Stopper):
         return self.conductor.stop is not None
 
 
-def run(study: Study, execution: dict[str, Any], ledger: Ledger) -> None:
+def run(study: Study, execution: dict[str, Any], data_key: str, ledger: Ledger) -> None:
     """Train all that the plan has left. Raises ActuneError if the study stops short of that."""
     os.environ.update(_TUNE_SETTINGS)
     if ledger.plan.design.network_varies():  # the plan will build models
         from workers import plugins
 
         plugins.load(study.sources["plugins"], first_wins=True)
-    conductor = Conductor(study, execution, ledger)
+    conductor = Conductor(study, Orders(study, execution, data_key, ledger), ledger)
     session = Path(ray._private.worker._global_node.get_session_dir_path())  # type: ignore[attr-defined]
     name = f"{study.id}-{study.attempt}"
     try:

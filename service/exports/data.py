@@ -12,6 +12,8 @@ from service.analysis.report import Report
 from service.documents import TrialSummary, trial_summary
 from service.studies import Studies
 
+_NESTED = ("params", "test_scores")  # each key has a column
+
 
 def _parquet(columns: dict[str, list[Any]], report: Report) -> bytes:
     file = io.BytesIO()
@@ -20,8 +22,10 @@ def _parquet(columns: dict[str, list[Any]], report: Report) -> bytes:
 
 
 def trials(_: Studies, report: Report) -> bytes:
-    rows = [trial_summary(trial).model_dump(mode="json") for trial in report.trials]
-    columns = {name: [row[name] for row in rows] for name in TrialSummary.model_fields if name != "params"}
+    rows = [trial_summary(trial, report.plan.design.metric).model_dump(mode="json") for trial in report.trials]
+    columns = {name: [row[name] for row in rows] for name in TrialSummary.model_fields if name not in _NESTED}
+    for name in sorted({name for row in rows for name in row["test_scores"]}):
+        columns[f"test_scores.{name}"] = [row["test_scores"].get(name) for row in rows]
     for name in sorted({name for row in rows for name in row["params"]}):
         values = [row["params"].get(name) for row in rows]
         mixed = len({type(value) for value in values if value is not None}) > 1  # two activations share the name
@@ -30,10 +34,11 @@ def trials(_: Studies, report: Report) -> bytes:
 
 
 def curves(_: Studies, report: Report) -> bytes:
-    points = [(trial, epoch) for trial in report.trials for epoch in range(len(trial.accuracies))]
+    points = [(trial, epoch) for trial in report.trials for epoch in range(trial.epochs)]
     columns = {name: [getattr(trial, name) for trial, _ in points] for name in ("id", "arm", "stage", "seed")}
     columns["epoch"] = [epoch + 1 for _, epoch in points]
-    for name in ("train_loss", "val_loss", "val_accuracy"):
+    usual = ["train_loss", "val_loss", f"val_{report.plan.design.metric.name}"]
+    for name in dict.fromkeys([*usual, *(name for trial in report.trials for name in trial.curves)]):
         columns[name] = [trial.curves[name][epoch] for trial, epoch in points]
     return _parquet(columns, report)
 

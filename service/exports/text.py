@@ -7,11 +7,11 @@ import re
 from typing import Any
 
 from actune.display import printable
-from service.analysis.leaderboard import Row
+from actune.units import Units
 from service.analysis.report import Report
+from service.analysis.rows import Leaderboard, Row
 from service.studies import Studies
 
-_HEADERS = ["Rank", "Arm", "Val %", "Test %", "Difference", "95% interval", "p", "Verdict", "Parameters"]
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}"} | {character: "\\" + character for character in "&%$#_{}"}
 
@@ -32,21 +32,25 @@ def as_csv(_: Studies, report: Report) -> bytes:
     return file.getvalue().encode()
 
 
-def _cells(row: Row) -> list[str]:
-    def number(value: float | None, form: str, factor: int = 100) -> str:
-        return "" if value is None else format(value * factor, form)
-
-    interval = "" if row.delta_low is None else f"{number(row.delta_low, '+.2f')} to {number(row.delta_high, '+.2f')}"
-    accuracies = number(row.val_accuracy, ".2f"), number(row.test_accuracy, ".2f"), number(row.delta, "+.2f")
+def _cells(row: Row, units: Units) -> list[str]:
     return [
         str(row.rank),
         row.arm,
-        *accuracies,
-        interval,
-        number(row.p_value, ".3f", 1),
+        units.score(row.val_score),
+        units.score(row.test_score),
+        units.difference(row.delta),
+        units.interval(row.delta_low, row.delta_high),
+        "" if row.p_value is None else f"{row.p_value:.3f}",
         row.verdict,
-        number(row.parameters, ",", 1),
+        "" if row.parameters is None else f"{row.parameters:,}",
     ]
+
+
+def _table(board: Leaderboard) -> list[list[str]]:
+    """The header, and then the rows."""
+    scores = [f"{split} {board.units.heading}" for split in ("Val", "Test")]
+    header = ["Rank", "Arm", *scores, "Difference", "95% interval", "p", "Verdict", "Parameters"]
+    return [header, *(_cells(row, board.units) for row in board.rows)]
 
 
 def _markdown(text: str) -> str:
@@ -55,7 +59,8 @@ def _markdown(text: str) -> str:
 
 def as_markdown(_: Studies, report: Report) -> bytes:
     board = report.leaderboard
-    table = [_HEADERS, ["---:", "---", *["---:"] * 5, "---", "---:"], *map(_cells, board.rows)]
+    header, *rows = _table(board)
+    table = [header, ["---:", "---", *["---:"] * 5, "---", "---:"], *rows]
     lines = [f"# {_markdown(board.name)}", "", _markdown(board.conclusion), ""]
     lines += [f"| {' | '.join(map(_markdown, cells))} |" for cells in table]
     lines += [
@@ -76,7 +81,7 @@ def _latex(text: str) -> str:
 
 def as_latex(_: Studies, report: Report) -> bytes:
     board = report.leaderboard
-    header, *rows = (" & ".join(map(_latex, cells)) + r" \\" for cells in (_HEADERS, *map(_cells, board.rows)))
+    header, *rows = (" & ".join(map(_latex, cells)) + r" \\" for cells in _table(board))
     caption = _latex(" ".join([f"{board.name}.", board.conclusion, *board.notes]))
     # TeX reads ^^M as a line break, even in a comment.
     lines = [

@@ -36,7 +36,7 @@ def optuna_database(_: Studies, report: Report) -> bytes:
                 copy = optuna.create_trial(
                     state=optuna.trial.TrialState[outcomes.get(trial.state, "FAIL")],
                     values=frozen(plan.design, arm, trial).values if trial.state == TrialState.COMPLETED else None,
-                    intermediate_values=dict(enumerate(trial.accuracies, 1)),
+                    intermediate_values=dict(enumerate(trial.validation(plan.design.metric), 1)),
                     **described(plan.design, arm, trial),
                 )
                 copy.datetime_start = copy.datetime_complete = datetime.fromtimestamp(report.study.created_at)
@@ -56,10 +56,10 @@ def tensorboard_logs(_: Studies, report: Report) -> bytes:
     file, when = io.BytesIO(), report.study.created_at
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive, tempfile.TemporaryDirectory() as folder:
         archive.writestr("provenance.json", json.dumps(report.provenance, indent=2))
-        for trial in (trial for trial in report.trials if trial.accuracies):
+        for trial in (trial for trial in report.trials if trial.epochs):
             writer = RecordWriter(f"{folder}/events")
             writer.write(Event(wall_time=when, file_version="brain.Event:2").SerializeToString())
-            for epoch in range(len(trial.accuracies)):
+            for epoch in range(trial.epochs):
                 values = [Summary.Value(tag=name, simple_value=curve[epoch]) for name, curve in trial.curves.items()]
                 writer.write(Event(wall_time=when, step=epoch + 1, summary=Summary(value=values)).SerializeToString())
             writer.close()

@@ -57,6 +57,7 @@ class TrialRow(Base):
     stage: Mapped[str]
     seed: Mapped[int] = mapped_column(BigInteger)
     params: Mapped[dict[str, Any]]
+    fold: Mapped[int] = mapped_column(server_default="0")
     state: Mapped[str]
     crashes: Mapped[int]
     failure: Mapped[str | None]

@@ -18,6 +18,6 @@ def as_html(studies: Studies, report: Report) -> bytes:
         "study": id,
         "provenance": report.provenance,
         "answers": {path: answer.model_dump(mode="json") for path, answer in answers.items()},
-        "trials": [trial_summary(trial).model_dump(mode="json") for trial in report.trials],
+        "trials": [trial_summary(trial, report.plan.design.metric).model_dump(mode="json") for trial in report.trials],
     }
     return render("page.html", scripts=SCRIPTS, report=embedded).encode()

@@ -4,6 +4,7 @@ import pytest
 from studies import designed, play, rebuilt
 
 from actune.errors import InvalidStudy
+from search_spaces.metrics import METRICS
 from search_spaces.plan import Plan
 from search_spaces.pruning import Pruning
 from search_spaces.selection import pareto_front
@@ -167,10 +168,12 @@ def test_several_objectives_send_the_pareto_front_to_be_confirmed():
     plan = tuned(budget=20, search={"objectives": ["accuracy", "parameters"]}, **SEARCH)
     play(plan, lambda trial: peak(trial) * trial.params["model.width"] / 64)
     assert not any(plan.pauses(trial) for trial in plan.trials.values())
-    front = pareto_front(plan.tuning["search"], plan.design.objectives)
+    front = pareto_front(plan.tuning["search"], plan.design.metric, plan.design.objectives)
     for trial in plan.tuning["search"]:
-        size, accuracy = trial.result["parameters"], trial.accuracies[-1]
-        beaten = any(o.result["parameters"] <= size and o.accuracies[-1] > accuracy for o in plan.tuning["search"])
+        size, accuracy = trial.result["parameters"], trial.curves["val_accuracy"][-1]
+        beaten = any(
+            o.result["parameters"] <= size and o.curves["val_accuracy"][-1] > accuracy for o in plan.tuning["search"]
+        )
         assert (trial in front) != beaten
     assert [entrant.params for entrant in plan.entrants()[1::2]] == [front[0].params, front[-1].params]
 
@@ -183,7 +186,7 @@ def test_a_search_by_block():
 
 def test_a_trial_within_noise_of_the_leader_is_not_pruned():
     def pruned(*accuracies):
-        pruning = Pruning("asha", [])
+        pruning = Pruning("asha", METRICS["accuracy"], [])
         trials = [
             Trial(id=str(n), number=n, arm="a", stage="tune", seed=0, params={}, curves={"val_accuracy": [accuracy]})
             for n, accuracy in enumerate(accuracies)

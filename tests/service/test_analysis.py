@@ -3,8 +3,8 @@ import math
 import pytest
 from studies import EXAMPLES, designed, play
 
+from search_spaces.evidence import gather
 from search_spaces.plan import Plan
-from service.analysis.evidence import gather
 from service.analysis.leaderboard import leaderboard
 from service.analysis.placement import placement
 from service.analysis.search import search
@@ -29,7 +29,7 @@ def test_verdicts_ranks_and_the_headline():
     assert late.delta == pytest.approx(late.test_accuracy - rows["baseline"].test_accuracy)
     assert [row.epochs_to_baseline for row in board.rows] == [8, 10, None]
     assert late.adapt == "model = actune.adapt(model, example, activation='gated', placement='late')"
-    assert board.conclusion.startswith("gated@late beat the baseline, relu (+")
+    assert board.conclusion.startswith("gated@late beat the baseline, relu (accuracy +")
     (effect,) = places.rows
     assert effect.delta == pytest.approx(late.delta - rows["gated@early"].delta)
     assert effect.sentence.startswith("gated is better in the late layers")

@@ -8,6 +8,7 @@ from actune.options import Entry
 from search_spaces.spec import Extension, Spec, validate
 from service.extension import extended
 from service.submission import Checked
+from workers.messages import Sources
 
 PLUGIN = """
 from torch import nn
@@ -22,7 +23,7 @@ def register(registry):
 
 
 def extend(spec, **additions):
-    old = Checked(validate(Spec, TINY | spec), designed(**spec), {"plugins": {}})
+    old = Checked(validate(Spec, TINY | spec), designed(**spec), Sources(dataset={}, confined=True))
     return lambda: extended(old, validate(Extension, additions), {}).study.design
 
 

@@ -33,7 +33,7 @@ def undisturbed(spec):
     data, rows = Data(Request({"name": "digits"}, confined=True).prepare(), torch.device("cpu")), []
     for seed in range(1, spec["seeds"] + 1):
         finish(run := start(data, spec["model"], seed=seed, numerics={"kernels": "plain"}, **spec["training"]))
-        scores = run.curves["val_accuracy"][-1], run.result["test_accuracy"], run.result["test_loss"]
+        scores = run.progress.curves["val_accuracy"][-1], run.result["test_accuracy"], run.result["test_loss"]
         rows.append([seed, "completed", *scores])
     return rows
 

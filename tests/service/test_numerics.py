@@ -4,7 +4,6 @@ import pytest
 
 from service.dispatch.driver import _numerics
 from workers import node
-from workers.task import Numerics
 
 
 @pytest.mark.parametrize(
@@ -26,5 +25,5 @@ def test_a_study_takes_what_suits_its_hardware(hardware, asked, precision, winog
         resources={"cpus": 1},
     )
     data = {"shape": [3, 32, 32], "sizes": {"train": 1000}}
-    chosen = Numerics(**_numerics(study, {"hardware": node.hardware(False) | hardware, "data": data}))
-    assert (chosen.precision, chosen.winograd) == (precision, winograd)
+    chosen = _numerics(study, SimpleNamespace(hardware=node.hardware(False) | hardware, data=data))
+    assert (chosen.precision, "winograd" in chosen.converters) == (precision, winograd)

@@ -23,13 +23,16 @@ RELEASE = ROOT / "tests/released/0.1.0"
 DOCUMENTS = json.loads((RELEASE / "documents.json").read_text())
 PREDICTIONS = json.loads((RELEASE / "predictions.json").read_text())
 WORDING = {"notes", "conclusion", "sentence"}
+RENAMED = {"winograd"}  # of a study's numerics: it is one of its `converters`
 
 
 def differences(now, released, place=""):
     """Where a released field is gone or has another value. New fields and new wording are allowed."""
     if isinstance(released, dict) and isinstance(now, dict):
         for name, value in released.items():
-            if name not in now:
+            if name in RENAMED:
+                assert value == (name in now["converters"])
+            elif name not in now:
                 yield f"{place}.{name} is gone"
             elif name not in WORDING:
                 yield from differences(now[name], value, f"{place}.{name}")

@@ -1,23 +1,26 @@
 """Trials run in this process."""
 
-from search_spaces import training
-from workers.loop import Run
-from workers.task import Numerics, Task, Training
+from search_spaces.training import Training, completed
+from workers.assembly import assemble
+from workers.messages import Numerics, Recipe
 
 VGG = {"name": "vgg", "blocks": [2, 2, 2], "width": 16}
 
 
-def start(data, model=VGG, activation=None, seed=0, numerics=None, test=True, **settings):
+def start(data, model=VGG, activation=None, seed=0, numerics=None, test=True, task=None, metric="accuracy", **settings):
     network = {"model": model, "changes": [{"activation": activation, "placement": "late"}] if activation else []}
-    numerics = Numerics(**numerics or {})
-    return Run(
-        Task(
-            network=network, training=Training(**training.completed(settings)), seed=seed, numerics=numerics, test=test
-        ),
-        data,
+    recipe = Recipe(
+        network=network,
+        training=Training(**completed(settings)),
+        seed=seed,
+        task=task or data.prepared.task,
+        metric=metric,
+        numerics=Numerics(**numerics or {}),
+        test=test,
     )
+    return assemble(recipe, data)
 
 
 def finish(run):
     list(run.advance())
-    return run.curves, run.result.get("test_correct"), run.learned()
+    return run.progress.curves, run.result.get("examples"), run.learned()

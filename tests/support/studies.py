@@ -1,11 +1,13 @@
 """Studies for tests: small specs, and a plan played out with made-up scores."""
 
-import base64
 import copy
 
 import numpy as np
 
 from search_spaces.arms import design_study
+from search_spaces.example_scores import pack
+from search_spaces.metrics import METRICS
+from search_spaces.outline import Frame, Outline
 from search_spaces.plan import Plan
 from search_spaces.spec import Spec, validate
 from search_spaces.trials import TrialState
@@ -30,7 +32,9 @@ def slow(seconds, **changes):
 
 
 def designed(shape=(1, 8, 8), **spec):
-    return design_study(validate(Spec, {**TINY, **spec}), shape, 10)
+    metric, losses = METRICS[spec.get("metric", "accuracy")], ("cross_entropy", "squared_error")
+    outline = Outline(task="classification", metric=metric, frame=Frame(shape, 10), losses=losses)
+    return design_study(validate(Spec, {**TINY, **spec}), outline)
 
 
 def play(plan, score, most=None):
@@ -53,7 +57,7 @@ def play(plan, score, most=None):
             correct = np.random.default_rng(trial.seed).random(EXAMPLES) < final
             trial.result |= {
                 "test_accuracy": correct.mean(),
-                "test_correct": base64.b64encode(np.packbits(correct)).decode(),
+                "examples": pack(correct),
             }
         plan.finish(trial, state)
     return plan

@@ -15,11 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from picture_folders import picture, write_images
 from published_formats import write_all, write_cifar, write_idx
+from stored import stored_split
 
 from actune.errors import DataError
 from workers.batches import Data
 from workers.datasets.cache import Request
-from workers.datasets.splits import split
+from workers.datasets.source import Source
+from workers.datasets.splits import draw
 
 NO_SIZES = dict.fromkeys(("train", "val", "test"))
 
@@ -32,7 +34,7 @@ def examples(prepared, name):
 @given(st.lists(st.integers(1, 200), min_size=2, max_size=6).filter(lambda counts: sum(counts) > 30))
 def test_splits_are_disjoint_whole_and_stratified(counts):
     labels = np.repeat(np.arange(len(counts)), counts)
-    splits = split({"train": labels}, NO_SIZES)
+    splits = draw(Source((1,), {}), {"train": labels}, NO_SIZES)
     assert sorted(np.concatenate([indices for _, indices in splits.values()])) == list(range(len(labels)))
     assert set(labels[splits["train"][1]]) == set(labels)
     for _, indices in splits.values():
@@ -44,7 +46,7 @@ def test_splits_are_disjoint_whole_and_stratified(counts):
 def test_train_size_is_a_stratified_subset_that_leaves_the_test_split_alone(prepare):
     whole, part = prepare("digits"), prepare("digits", train_size=200)
     assert set(np.bincount(examples(part, "train")[1])) <= {19, 20, 21}
-    assert (whole.folder / "test.bin").read_bytes() == (part.folder / "test.bin").read_bytes()
+    assert np.array_equal(stored_split(whole, "test")[0], stored_split(part, "test")[0])
     with pytest.raises(DataError, match="1168 examples, fewer than 5000"):
         prepare("digits", train_size=5000)
 
@@ -67,7 +69,7 @@ def test_paths_stay_inside_the_data_folder(prepare, data_dir):
     for path in ("../outside.npz", str(outside), "link.npz", "../absent.npz"):
         with pytest.raises(DataError, match="outside ACTUNE_DATA_DIR"):
             prepare("npz", path=path)
-    assert Request({"name": "npz", "path": str(outside)}, confined=False).outline() == ((2,), 2)
+    assert Request({"name": "npz", "path": str(outside)}, confined=False).outline().shape == [2]
 
 
 def test_data_is_decoded_once_and_the_fingerprint_follows_its_content(data_dir):
@@ -100,7 +102,7 @@ def test_published_formats(prepare, data_dir, name, shape, classes, test):
 def test_cifar_pixels_land_in_place_and_its_pickles_run_nothing(prepare, data_dir):
     write_cifar(data_dir, 10)
     prepared, file = prepare("cifar10"), data_dir / "cifar-10-batches-py/test_batch"
-    stored = np.fromfile(prepared.folder / "test.bin", np.uint8).reshape(-1, 32, 32, 3)
+    stored = stored_split(prepared, "test")[0]
     assert np.array_equal(stored[..., 1].reshape(8, -1), pickle.loads(file.read_bytes())["data"][:, 1024:2048])
     file.write_bytes(pickle.dumps({"data": os.getcwd}))
     with pytest.raises(DataError, match="test_batch is not a CIFAR batch"):

@@ -7,8 +7,9 @@ from runs import finish, start
 from torch import nn
 
 from actune import network
-from actune.kernels import convolution, machine_code, max_pool
+from actune.kernels import machine_code
 from workers import fusion
+from workers.kernels import convolution, max_pool
 
 VGG, RESNET = {"name": "vgg", "blocks": [2], "width": 5, "head": 7}, {"name": "resnet20", "width": 3}
 CASES = [
@@ -172,7 +173,8 @@ def test_a_lone_stacks_loss_and_gradients_are_torchs(scale):
     model = network.build({"model": {"name": "mlp", "width": 9}, "changes": changes}, (2, 5, 3), 7)
     apart, x, labels = copy.deepcopy(model).double(), scale * torch.randn(33, 2, 5, 3), torch.randint(7, (33,))
     (true := nn.functional.cross_entropy(apart(x.double()), labels)).backward()
-    assert fusion.lone_stack(model).cross_entropy(x, labels).item() == pytest.approx(true.item(), rel=1e-5)
+    found = fusion.lone_stack(model).gradients(x.flatten(1), lambda logits: nn.functional.cross_entropy(logits, labels))
+    assert found.item() == pytest.approx(true.item(), rel=1e-5)
     for found, true in zip(model.parameters(), apart.parameters(), strict=True):
         assert (found.grad - true.grad).abs().max() <= 1e-3 * true.grad.abs().max()
     assert fusion.lone_stack(network.build({"model": {"name": "mlp", "dropout": 0.1}, "changes": []}, (4,), 2)) is None

@@ -9,6 +9,7 @@ from actune.activations import ACTIVATIONS
 from actune.options import Entry
 from workers import footprint, graphs
 from workers.batches import Data
+from workers.messages import GPU_CONVERTERS
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 ALTERNATING = {"name": "fractional_softplus", "frozen_epochs": 1}
@@ -18,7 +19,12 @@ ALTERNATING = {"name": "fractional_softplus", "frozen_epochs": 1}
 def on_gpu(digits):
     data = Data(digits.prepared, torch.device("cuda"))
     return lambda activation, **numerics: start(
-        data, activation=activation, numerics={"device": "cuda", **numerics}, epochs=6, batch_size=64, augment="crop"
+        data,
+        activation=activation,
+        numerics={"device": "cuda", "converters": GPU_CONVERTERS, **numerics},
+        epochs=6,
+        batch_size=64,
+        augment="crop",
     )
 
 
@@ -26,7 +32,7 @@ def on_gpu(digits):
 @pytest.mark.parametrize("numerics", [{"kernels": "plain"}, {"precision": "bf16"}])
 def test_training_on_a_gpu(on_gpu, numerics):
     finish(run := on_gpu("gated", **numerics))
-    assert run.result["test_accuracy"] > 0.9 and run.gradients.graph is not None
+    assert run.result["test_accuracy"] > 0.9 and run.passes.gradients.graph is not None
 
 
 @needs_gpu
@@ -34,8 +40,8 @@ def test_training_on_a_gpu(on_gpu, numerics):
 def test_a_graph_trains_as_single_launches_do(on_gpu, monkeypatch, kernels):
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     replayed, *_ = finish(run := on_gpu(ALTERNATING, kernels=kernels))
-    assert not run.gradients.failed
-    monkeypatch.setattr(graphs, "suits", lambda *_: False)
+    assert not run.passes.gradients.failed
+    monkeypatch.setattr(graphs, "pays", lambda *_: False)
     launched, *_ = finish(on_gpu(ALTERNATING, kernels=kernels))
     assert replayed["train_loss"] == pytest.approx(launched["train_loss"], rel=1e-3)
 
@@ -54,7 +60,7 @@ def test_the_host_does_not_wait_inside_an_epoch(on_gpu):
 @needs_gpu
 def test_several_small_trials_fit(on_gpu):
     run = on_gpu("gated", kernels="plain")
-    assert footprint.trials_per_gpu([run.task], run.data) > 1
+    assert footprint.trials_per_gpu([run.recipe], run.data.prepared) > 1
 
 
 def test_no_step_reads_a_value_back(digits):
@@ -66,15 +72,16 @@ def test_no_step_reads_a_value_back(digits):
     assert "aten::convolution" in called and not called & {"aten::item", "aten::nonzero"}
 
 
-def test_only_small_models_of_known_code_are_recorded(monkeypatch):
+def test_only_small_models_of_known_code_are_recorded(digits, monkeypatch):
     monkeypatch.setitem(ACTIVATIONS, "mine", Entry(lambda site: torch.nn.ReLU(), ""))
+    monkeypatch.setattr(graphs, "Replayed", lambda gradients, model: gradients)
 
-    def suits(activation, batch_values=1000, model=VGG):
-        network = {"model": model, "changes": [{"activation": activation, "placement": "all"}]}
-        return graphs.suits(network, torch.nn.Linear(2, 2), batch_values)
+    def recorded(activation, model=VGG, **settings):
+        run = start(digits, model, activation, numerics={"converters": GPU_CONVERTERS}, **settings)
+        return "cuda_graph" in run.passes.converters
 
-    assert suits("gated") and suits("gelu", model="resnet20")
-    assert not suits("mine") and not suits("gated", 256 * 3 * 224 * 224)
+    assert recorded("gated") and recorded("gelu", "resnet20")
+    assert not recorded("mine") and not recorded("gated", batch_size=65_536)
 
 
 @pytest.mark.parametrize(("peak", "total", "count"), [(0.5, 80, 8), (8, 24, 2), (9, 24, 1), (30, 24, 1)])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from picture_folders import picture, write_images
 from PIL import Image
+from stored import stored_split
 
 from actune.errors import DataError
 from workers.datasets.images import image_folder
@@ -53,7 +54,7 @@ def test_bare_class_folders_of_mixed_sizes_are_split(prepare, data_dir):
 def test_a_class_missing_from_one_split_shifts_no_label(prepare, data_dir):
     write_images(data_dir / "d", classes=["a", "b", "c"])
     shutil.rmtree(data_dir / "d/test/a")
-    assert set(np.load(prepare("image_folder", path="d").folder / "test.npy")) == {1, 2}
+    assert set(stored_split(prepare("image_folder", path="d"), "test")[1]) == {1, 2}
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,16 @@ from actune.activations import ACTIVATIONS
 from actune.models import MODELS
 from actune.options import Entry
 from search_spaces import presets, training
+from search_spaces.training import Training
 from service.submission import check
-from workers import batches
+from workers import batches, checkpoints
+from workers.assembly import assemble, scaling_for
 from workers.batches import Data, crop_and_flip
 from workers.datasets.cache import Request
-from workers.loop import Diverged, Run
-from workers.optimizers import SCHEDULES, Optimizer
-from workers.task import Task, Training
+from workers.loop import Diverged
+from workers.messages import Recipe
+from workers.optimizers import OPTIMIZERS
+from workers.schedules import SCHEDULES
 
 
 def test_digits_reaches_the_reference_accuracy(digits):
@@ -59,9 +62,9 @@ def test_a_restored_run_ends_with_the_same_numbers(digits, optimizer, turns):
 
     cut = fresh()
     list(itertools.islice(cut.advance(), turns))
-    state = safetensors.torch.load(saved.to_bytes(cut.save()))
+    state = safetensors.torch.load(saved.to_bytes(checkpoints.save(cut)))
     whole, resumed = finish(fresh()), fresh()
-    resumed.restore(state)
+    checkpoints.restore(resumed, state)
     assert finish(resumed) == whole
 
 
@@ -71,7 +74,7 @@ def test_updates_are_those_of_torch_optimizers(name, momentum):
     models = [torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)]
     models[1].load_state_dict(models[0].state_dict())
     settings = {"optimizer": name, "lr": 0.1, "schedule": "constant", "momentum": momentum}
-    ours = Optimizer(models[0], Training(**training.completed(settings)))
+    ours = OPTIMIZERS[name](models[0], Training(**training.completed(settings)))
     common = {"params": models[1].parameters(), "lr": 0.1, "weight_decay": 5e-4}
     if name == "sgd":
         theirs = torch.optim.SGD(**common, momentum=momentum, nesterov=momentum > 0)
@@ -80,7 +83,7 @@ def test_updates_are_those_of_torch_optimizers(name, momentum):
     for x in torch.randn(4, 5, 3):
         for model in models:
             model(x).square().sum().backward()
-        ours.step(0.5)
+        ours.step(lambda: torch.zeros(()), 1)
         theirs.step()
         theirs.zero_grad()
     torch.testing.assert_close(models[0].state_dict(), models[1].state_dict())
@@ -167,7 +170,7 @@ def test_a_users_code_may_call_view(digits, monkeypatch, model, activation):
 def test_streaming_gives_the_same_numbers(digits, monkeypatch):
     monkeypatch.setattr(batches, "_RESIDENT_BYTES", 0)
     streamed = Data(digits.prepared, torch.device("cpu"))
-    assert streamed.splits["train"].resident is None
+    assert streamed.examples.resident is None
     assert finish(start(streamed, epochs=1, augment="crop")) == finish(start(digits, epochs=1, augment="crop"))
 
 
@@ -178,7 +181,7 @@ def test_streaming_gives_the_same_numbers(digits, monkeypatch):
 def test_models_have_their_known_sizes_and_train(digits, model, sites, parameters):
     run = start(digits, model, batch_size=4, numerics={"precision": "bf16"})
     next(run.advance())
-    assert (run.site_count, sum(p.numel() for p in run.model.parameters())) == (sites, parameters)
+    assert (run.shapes.site_count, sum(p.numel() for p in run.model.parameters())) == (sites, parameters)
     assert math.isfinite(run.loss_sum)
 
 
@@ -187,20 +190,23 @@ def test_a_torchvision_classifier_by_name_on_grey_images(prepare, data_dir):
     run = start(
         Data(prepare("mnist"), torch.device("cpu")), "mobilenet_v3_small", "gated", epochs=1, batch_size=16, lr=0.001
     )
-    assert len(finish(run)[2]["sites"]) == run.site_count - run.site_count // 2
+    assert len(finish(run)[2]["sites"]) == (run.shapes.site_count + 1) // 2
 
 
 @pytest.mark.parametrize("name", presets.names())
 def test_every_preset_trains_on_files_in_the_real_format(name, data_dir):
     write_all(data_dir)
     checked = check(presets.load(name), {}, None)
-    dataset = {key: value for key, value in checked.sources["dataset"].items() if not key.endswith("_size")}
-    data = Data(Request(dataset, confined=True).prepare(), torch.device("cpu"))
-    for arm in {arm.model["name"]: arm for arm in checked.design.arms[:2]}.values():
-        network, settings = checked.design.configure(arm, {"lr": 0.01})
-        run = Run(Task(network=network, training=Training(**settings | {"batch_size": 2}), seed=0), data)
+    design, sources = checked.design, checked.sources
+    dataset = {key: value for key, value in sources.dataset.items() if not key.endswith("_size")}
+    prepared = Request(dataset, True, sources.reading).prepare()
+    for arm in {arm.model["name"]: arm for arm in design.arms[:2]}.values():
+        network, settings = design.configure(arm, {"lr": 0.01})
+        training = Training(**settings | {"batch_size": 2})
+        recipe = Recipe(network=network, training=training, seed=0, task=design.task, metric=design.metric.name)
+        run = assemble(recipe, Data(prepared, torch.device("cpu"), scaling=scaling_for(recipe)))
         list(itertools.islice(run.advance(), 2))
-        assert run.step == 2 and math.isfinite(run.loss_sum)
+        assert run.progress.step == 2 and math.isfinite(run.loss_sum)
 
 
 def test_dushkoffs_placements():
@@ -232,5 +238,5 @@ def test_the_loop_needs_no_service_library():
         "safetensors",
         "platformdirs",
     ]
-    script = f"import sys; sys.modules.update(dict.fromkeys({blocked})); import workers.loop"
+    script = f"import sys; sys.modules.update(dict.fromkeys({blocked})); import workers.assembly"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from actune.errors import DataError
+from workers.datasets.folds import fitted
 
 HEADER = ["size", "colour", "count", "target"]
 ROWS = [[f"{1000.25 + n}", ["red", "grün", ""][n % 3], "" if n == 4 else str(n), "ab"[n % 2]] for n in range(30)]
@@ -31,7 +32,7 @@ def read(prepare, data_dir):
 
 def test_numeric_categorical_and_missing_values(read):
     prepared = read(text())
-    stored = np.concatenate([np.fromfile(prepared.folder / f"{name}.bin", np.float32) for name in prepared.sizes])
+    stored = np.fromfile(prepared.examples_file, np.float32)
     rows = sorted(stored.reshape(30, -1).tolist())
     assert prepared.classes == ["a", "b"]
     # size; grün, red, no colour; count, no count
@@ -107,7 +108,7 @@ def test_an_ambiguous_or_broken_table_names_the_row_or_column(read, content, mes
 
 
 def test_settings_settle_what_the_file_leaves_open(read):
-    assert read(AMBIGUOUS, decimal=",").mean[0] > 1000 > read(AMBIGUOUS, decimal=".").mean[0]
+    assert fitted(read(AMBIGUOUS, decimal=","), 0).mean[0] > 1000 > fitted(read(AMBIGUOUS, decimal="."), 0).mean[0]
     assert read(text(), ignore=["size", "count"]).shape == [3]
 
 

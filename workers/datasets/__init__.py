@@ -2,7 +2,7 @@
 
 from actune.options import Table
 from workers.datasets import arrays, generated, images, published, tables
-from workers.datasets.source import Source
+from workers.datasets.source import DatasetEntry, Source
 
 DATASETS: Table[Source] = Table(
     "data set",
@@ -14,3 +14,9 @@ DATASETS: Table[Source] = Table(
         "table": tables.ENTRY,
     },
 )
+
+
+def dataset_entry(name: object) -> DatasetEntry:
+    entry = DATASETS.find(name)
+    assert isinstance(entry, DatasetEntry)
+    return entry

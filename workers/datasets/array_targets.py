@@ -5,12 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
 
 from actune.errors import DataError
 from actune.options import show
-from actune.tables.cells import tidy
-from workers.datasets.labels import Target, read_labels
 from workers.datasets.source import Array
 from workers.datasets.targets import guess_task
 
@@ -71,6 +68,11 @@ def _is_one_hot(y: Array) -> bool:
 
 def _text_classes(arrays: Mapping[str, Array], exact: bool) -> Targets:
     """Checked as a table's target is. The training labels are enough, as other splits may add no class."""
+    import pyarrow as pa  # training does without it, and without pandas
+
+    from actune.tables.cells import tidy
+    from workers.datasets.labels import Target, read_labels
+
     labels = {key: y[:, 0] for key, y in arrays.items()}
     key, texts = next(iter(labels.items()))
     target = Target(key)

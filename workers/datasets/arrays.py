@@ -121,5 +121,5 @@ ENTRY = DatasetEntry(
     npz,
     "your arrays: x and y, or x_train, y_train, x_test and so on",
     {"path": PATH, **ARRAY_OPTIONS, **SUBSET_OPTIONS},
-    takes_task=True,
+    takes=("task",),
 )

@@ -1,4 +1,4 @@
-"""Data sets decoded once per node into flat files, which that node's trials then share."""
+"""A study's data set on one node: decoded once into files, which that node's trials then share."""
 
 import contextlib
 import hashlib
@@ -6,115 +6,36 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from filelock import FileLock
 
 from actune.errors import DataError
-from actune.home import home
-from workers.datasets import DATASETS
+from workers.datasets import DATASETS, dataset_entry
+from workers.datasets.decoding import decode
 from workers.datasets.description import Description, describe
 from workers.datasets.location import Location, data_dir
-from workers.datasets.moments import Moments, Rounding, shifted
-from workers.datasets.source import SUBSET_OPTIONS, Array, DatasetEntry, Source
-from workers.datasets.splits import SPLITS, split
+from workers.datasets.prepared import Prepared, root, stored
+from workers.datasets.source import SUBSET_OPTIONS, Source
+from workers.datasets.splits import SPLITS
 
 READERS = 2  # raise when decoding or splitting changes
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A decoded data set. A model's input is `(example - offset - mean) * scale`, with missing values at 0."""
-
-    fingerprint: str  # of the examples and labels in each split
-    shape: list[int]
-    dtype: str
-    classes: list[str]
-    sizes: dict[str, int]
-    mean: list[float]  # of each channel, or each feature of a flat example, in the training split
-    scale: list[float]
-    preprocessing: dict[str, Any]
-    offset: list[float] | None = None  # already taken from the stored examples, before they were rounded
-
-    @property
-    def folder(self) -> Path:
-        return _root() / self.fingerprint
-
-
-def _root() -> Path:
-    return home() / "datasets"
-
-
-def stored(fingerprint: str) -> Prepared | None:
-    description = _root() / fingerprint / "description.json"
-    return Prepared(**json.loads(description.read_bytes())) if description.exists() else None
-
-
-def _decode(
-    source: Source, sizes: Mapping[str, int | None], folder: Path, progress: Callable[[str], None], offset: Array
-) -> Prepared:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    rounding = Rounding(source.shape)
-    classes, labels = source.classes()
-    splits = split(labels, sizes)
-    digests, moments = {name: hashlib.sha256() for name in SPLITS}, Moments(source.shape)
-    done, total, dtype = 0, sum(len(indices) for _, indices in splits.values()), ""
-    for part in source.parts:
-        mine = {name: indices for name, (origin, indices) in splits.items() if origin == part}
-        wanted, start = np.sort(np.concatenate(list(mine.values()))), 0
-        members = {name: np.isin(wanted, indices) for name, indices in mine.items()}
-        for read in source.parts[part].read(wanted):
-            dtype = dtype or ("uint8" if read.dtype == np.uint8 else "float32")
-            exact = shifted(read, offset, source.shape)
-            with np.errstate(over="ignore"):
-                chunk = exact.astype(dtype, copy=False)
-            if dtype != "uint8" and np.isinf(chunk).any():
-                row = wanted[start + np.argwhere(np.isinf(chunk))[0, 0]]
-                raise DataError(f"example {row} of the {part} data has an infinite or oversized value")
-            rounding.add(exact, chunk)
-            for name, member in members.items():
-                rows = np.ascontiguousarray(chunk[member[start : start + len(chunk)]])
-                digests[name].update(rows.data)
-                with (folder / f"{name}.bin").open("ab") as file:
-                    file.write(rows.data)
-                if name == "train":
-                    moments.add(rows)
-            start, done = start + len(chunk), done + len(chunk)
-            progress(f"decoding the data: {done * 100 // total}%")
-    if not offset.any() and (needed := rounding.offset(moments)).any():
-        return _decode(source, sizes, folder, progress, needed)
-    for name, (part, indices) in splits.items():
-        np.save(folder / f"{name}.npy", labels[part][indices].astype(np.int64))
-        digests[name].update(labels[part][indices].astype("<i8").tobytes())
-    identity = [source.shape, classes, source.preprocessing, *(digest.hexdigest() for digest in digests.values())]
-    identity += [offset.tolist()] if offset.any() else []
-    return Prepared(
-        fingerprint=hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32],
-        shape=list(source.shape),
-        dtype=dtype,
-        classes=classes,
-        sizes={name: len(indices) for name, (_, indices) in splits.items()},
-        mean=moments.mean.tolist(),
-        scale=moments.scale().tolist(),
-        preprocessing=dict(source.preprocessing),
-        offset=offset.tolist() if offset.any() else None,
-    )
-
-
 class Request:
-    """A study's `dataset`, resolved on this node. `confined` keeps it inside ACTUNE_DATA_DIR."""
+    """A study's `dataset`, resolved on this node.
 
-    def __init__(self, dataset: Mapping[str, Any], confined: bool) -> None:
-        self.settings = DATASETS.complete(dataset)
-        entry = DATASETS[self.settings["name"]]
-        assert isinstance(entry, DatasetEntry)
-        self.entry = entry
-        self._description: Description | None = None
+    `confined` keeps it inside ACTUNE_DATA_DIR. `reading` is what the study's task and model ask of its reader.
+    """
+
+    def __init__(self, dataset: Mapping[str, Any], confined: bool, reading: Mapping[str, Any] | None = None) -> None:
+        self.entry = entry = dataset_entry(dataset.get("name"))
+        asked = {name: value for name, value in (reading or {}).items() if name in entry.takes and value is not None}
+        self.settings: dict[str, Any] = dict.fromkeys(entry.takes) | DATASETS.complete(dataset) | asked
         self.sizes = {name: self.settings[f"{name}_size"] for name in SPLITS}
+        self._description: Description | None = None
         if "path" in self.settings:
             self.location = Location.of(self.settings["path"], confined)
             self.watched = [self.location]
@@ -131,22 +52,19 @@ class Request:
 
     def _open(self) -> Source:
         own = {k: v for k, v in self.settings.items() if k not in ("name", "path", *SUBSET_OPTIONS)}
-        source = self.entry.factory(self.location.path, **own, **({"task": None} if self.entry.takes_task else {}))
-        if source.task != "classification":
-            raise DataError("the targets are measurements, not class labels: Actune does classification")
-        return source
+        return self.entry.factory(self.location.path, **own)
 
     def _index(self) -> Path:
         key = json.dumps([READERS, self.settings, [place.signature() for place in self.watched]])
-        return _root() / "index" / hashlib.sha256(key.encode()).hexdigest()[:32]
+        return root() / "index" / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def _known(self, index: Path) -> Prepared | None:
         # A plug-in's data can change without any file that we watch changing.
         if not index.exists() or self.entry.family == "plugin":
             return None
-        fingerprint, description = json.loads(index.read_bytes())
+        key, description = json.loads(index.read_bytes())
         self._description = Description(**description)
-        return stored(fingerprint)
+        return stored(key)
 
     def downloaded(self, since: float) -> int:
         """Bytes that have arrived since then, in the places where torchvision puts its archives."""
@@ -158,12 +76,13 @@ class Request:
             return sum(status.st_size for status in found if status.st_mtime >= since)
         return 0
 
-    def outline(self) -> tuple[tuple[int, ...], int]:
-        """One example's shape and the number of classes, found without downloading or decoding."""
-        if self.entry.outline:
-            return self.entry.outline(self.settings)
-        description = self.describe()
-        return tuple(description.shape), len(description.classes or ())
+    def outline(self) -> Description:
+        """At least the task, shape and outputs, as quickly as they can be found."""
+        if self.entry.outline is None:
+            return self.describe()
+        shape, classes = self.entry.outline(self.settings)
+        notes = ["Its classes and sizes are counted when a study first reads it."]
+        return Description(task="classification", shape=list(shape), outputs=classes, notes=notes)
 
     def describe(self) -> Description:
         """What the data holds, found without downloading or decoding."""
@@ -171,16 +90,15 @@ class Request:
             if self._description is None:
                 self._known(self._index())
             if self._description is None and self.entry.folders:
-                notes = ["Its classes and sizes are counted when a study first reads it."]
-                return Description(task="classification", shape=list(self.outline()[0]), notes=notes)
+                return self.outline()
             if self._description is None:
                 self._description = describe(self._open(), self.sizes)
         return self._description
 
     def prepare(self, progress: Callable[[str], None] = lambda message: None) -> Prepared:
-        (_root() / "index").mkdir(parents=True, exist_ok=True)
+        (root() / "index").mkdir(parents=True, exist_ok=True)
         name = hashlib.sha256(f"{self.settings['name']} {self.location.path}".encode()).hexdigest()[:32]
-        with FileLock(_root() / "index" / f"{name}.lock"), self._reading():
+        with FileLock(root() / "index" / f"{name}.lock"), self._reading():
             index = self._index()
             if known := self._known(index):
                 return known
@@ -188,16 +106,15 @@ class Request:
             source = self._open()
             if self.entry.folders:
                 index = self._index()  # a download changes it
-            scratch = _root() / f"{name}.partial"
+            scratch = root() / f"{name}.partial"
             try:
-                prepared = _decode(source, self.sizes, scratch, progress, np.zeros(source.shape[0]))
-                (scratch / "description.json").write_text(json.dumps(asdict(prepared)))
-                if not stored(prepared.fingerprint):
+                prepared = decode(source, self.sizes, scratch, progress)
+                if not stored(prepared.key):
                     scratch.rename(prepared.folder)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
-            partial = index.with_suffix(f".{os.getpid()}")
             self._description = describe(source, self.sizes)
-            partial.write_text(json.dumps([prepared.fingerprint, asdict(self._description)]))
+            partial = index.with_suffix(f".{os.getpid()}")
+            partial.write_text(json.dumps([prepared.key, asdict(self._description)]))
             partial.replace(index)
             return prepared

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from workers.datasets.source import Array, Source
-from workers.datasets.splits import split
+from workers.datasets.splits import draw
 
 _MOST_NAMED = 5
+_UNLIKE_SPREADS = 10
 _SPLIT_WORDS = {"train": "training", "val": "validation", "test": "test"}
 
 
@@ -16,7 +17,10 @@ _SPLIT_WORDS = {"train": "training", "val": "validation", "test": "test"}
 class Description:
     task: str
     shape: list[int]  # of one example, as a model sees it
+    outputs: int  # classes, targets or tokens to choose from
+    tokens: bool = False  # the inputs are integers
     classes: dict[str, int] | None = None  # each one's examples, in all splits
+    targets: list[str] = field(default_factory=list)  # of a regression
     sizes: dict[str, int] | None = None  # like `classes`, unknown until a published set has been fetched
     columns: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
@@ -35,18 +39,36 @@ def _class_notes(classes: list[str], counts: Mapping[str, Array]) -> list[str]:
     return [_lacking(name, labels) for name, labels in absent.items() if labels]
 
 
+def _target_notes(source: Source, train: Array) -> list[str]:
+    spreads = train.std(0)
+    if not 0 < _UNLIKE_SPREADS * spreads.min() < spreads.max():
+        return []
+    widest, narrowest = source.targets[spreads.argmax()], source.targets[spreads.argmin()]
+    return [
+        f"`{widest}` varies {spreads.max() / spreads.min():,.0f} times as much as `{narrowest}`, so it rules RMSE and "
+        "MAE. `metric: r2` weighs all targets alike."
+    ]
+
+
 def describe(source: Source, sizes: Mapping[str, int | None]) -> Description:
-    classes, labels = source.classes()
-    counts = {
-        name: np.bincount(labels[part][indices], minlength=len(classes))
-        for name, (part, indices) in split(labels, sizes).items()
-    }
+    classes, targets = source.coded_targets()
+    drawn = {name: targets[part][rows] for name, (part, rows) in draw(source, targets, sizes).items()}
+    notes, totals = list(source.notes), None
+    if classes:
+        counts = {name: np.bincount(labels, minlength=len(classes)) for name, labels in drawn.items()}
+        totals = dict(zip(classes, np.sum(list(counts.values()), axis=0).tolist(), strict=True))
+        notes += _class_notes(classes, counts)
+    if source.targets:
+        notes += _target_notes(source, drawn["train"])
     return Description(
         task=source.task,
         shape=list(source.shape),
-        classes=dict(zip(classes, np.sum(list(counts.values()), axis=0).tolist(), strict=True)),
-        sizes={name: int(each.sum()) for name, each in counts.items()},
+        outputs=source.outputs(),
+        tokens=source.tokens,
+        classes=totals,
+        targets=list(source.targets),
+        sizes={name: len(each) for name, each in drawn.items()},
         columns=dict(source.columns),
         left_out=dict(source.left_out),
-        notes=[*source.notes, *_class_notes(classes, counts)],
+        notes=notes,
     )

@@ -39,6 +39,14 @@ def mnist1d(_: Path) -> Source:
     return Source((1, 40), {"train": train, "test": test})
 
 
+def diabetes(_: Path) -> Source:
+    from sklearn.datasets import load_diabetes
+
+    data = load_diabetes(scaled=False)
+    part = in_memory(data.data, data.target[:, None])
+    return Source((10,), {"train": part}, task="regression", targets=["progression"])
+
+
 def five_classes(_: Path) -> Source:
     generator, names = np.random.RandomState(0), [name for name, _, _ in _CLUSTERS]
     counts = [1000 // names.count(name) for name in names]
@@ -54,6 +62,9 @@ ENTRIES = {
     ),
     "mnist1d": DatasetEntry(
         mnist1d, "5,000 signals of length 40 (Greydanus)", SUBSET_OPTIONS, outline=lambda _: ((1, 40), 10)
+    ),
+    "diabetes": DatasetEntry(
+        diabetes, "442 patients' ten measurements, and their disease's progress a year on (Efron)", SUBSET_OPTIONS
     ),
     "five_classes": DatasetEntry(
         five_classes, "5,000 points in a plane, after Zamora's section 6.1", SUBSET_OPTIONS, outline=lambda _: ((2,), 5)

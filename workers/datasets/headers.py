@@ -61,7 +61,7 @@ def _usual_width(rows: list[Row]) -> tuple[int, float]:
 
 
 def _likeliest_delimiter(samples: Mapping[str, list[Row]]) -> str:
-    shares = {}
+    shares: dict[str, float] = {}
     for delimiter, rows in samples.items():
         width, share = _usual_width(rows)
         if width > 1 and (delimiter != " " or not shares):

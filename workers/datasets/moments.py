@@ -20,12 +20,13 @@ def _by_channel(chunk: Array, shape: Sequence[int]) -> Array:
 
 
 class Moments:
-    """A running mean and spread, ignoring missing values."""
+    """A running mean and spread, ignoring missing values. With `flags`, a flat example's 0/1 features are noticed."""
 
-    def __init__(self, shape: Sequence[int]) -> None:
+    def __init__(self, shape: Sequence[int], flags: bool = True) -> None:
         self.shape = shape
         self.count, self.mean, self.squares = np.zeros((3, shape[0]))
-        self.binary = np.full(shape[0], len(shape) == 1)
+        self.binary = np.full(shape[0], flags and len(shape) == 1)
+        self.highest = 0.0
 
     def add(self, chunk: Array) -> None:
         values = _by_channel(chunk, self.shape)
@@ -36,6 +37,7 @@ class Moments:
         self.squares += np.square(values - mean[:, None]).sum(1, where=present) + shift**2 * self.count * count / total
         self.mean += shift * count / total
         self.count += count
+        self.highest = float(values.max(where=present, initial=self.highest))
         if self.binary.any():
             self.binary &= ((values == 0) | (values == 1)).all(1)
 
@@ -65,9 +67,9 @@ class Rounding:
         self.low = np.fmin(self.low, np.fmin.reduce(exact, others))
         self.high = np.fmax(self.high, np.fmax.reduce(exact, others))
 
-    def offset(self, moments: Moments) -> Array:
+    def offset(self, spread: Array) -> Array:
         """What to subtract from each channel before it is rounded: 0 where little was lost."""
-        blurred = (self.high > self.low) & (self.error > _TOLERATED_ROUNDING * moments.spread())
+        blurred = (self.high > self.low) & (self.error > _TOLERATED_ROUNDING * spread)
         return np.where(blurred, self.low / 2 + self.high / 2, 0)
 
 

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from actune.errors import DataError
 from actune.options import Entry, Option, show
+from actune.scaling import Scaling
 
 Array = NDArray[Any]
 MOST_CLASSES = 30_000
 _CHUNK_VALUES = 2**22
 
 SUBSET_OPTIONS = {
-    "train_size": Option(int, None, "train on a stratified subset of this many examples", low=2),
-    "val_size": Option(int, None, "validate on a stratified subset of this many", low=1),
-    "test_size": Option(int, None, "test on a stratified subset of this many", low=1),
+    "train_size": Option(int, None, "train on a subset of this many examples", low=2),
+    "val_size": Option(int, None, "validate on a subset of this many", low=1),
+    "test_size": Option(int, None, "test on a subset of this many", low=1),
 }
 PATH = Option(str, None, "where the data is, within ACTUNE_DATA_DIR", required=True)
 
@@ -38,7 +39,9 @@ class Source:
     parts: Mapping[str, Part]  # `train`, and perhaps `val` and `test`
     names: Sequence[str] | None = None  # of the classes, where labels are their numbers
     preprocessing: Mapping[str, Any] = field(default_factory=dict)  # how raw data became examples
-    task: str = "classification"
+    task: str = "classification"  # whose kind of targets it has
+    tokens: bool = False  # the examples are integers that an embedding looks up
+    scaling: Scaling = "standard"
     targets: Sequence[str] = ()  # for regression, each target's name
     columns: Mapping[str, str] = field(default_factory=dict)  # of a table: each one's kind
     left_out: Mapping[str, str] = field(default_factory=dict)  # columns, arrays, folders or files, with the reason
@@ -55,6 +58,17 @@ class Source:
         labels = {split: np.searchsorted(known, part.labels) for split, part in self.parts.items()}
         return list(self.names or map(str, known)), labels
 
+    def coded_targets(self) -> tuple[list[str], dict[str, Array]]:
+        """The class names, if there are classes, and each part's targets as they are stored."""
+        if self.task == "classification":
+            classes, labels = self.classes()
+            return classes, {split: indices.astype("<i8") for split, indices in labels.items()}
+        return [], {split: part.labels.astype("<f8") for split, part in self.parts.items()}
+
+    def outputs(self) -> int:
+        """How many values a model gives for one example."""
+        return len(self.classes()[0] if self.task == "classification" else self.targets)
+
 
 @dataclass(frozen=True)
 class DatasetEntry(Entry[Source]):
@@ -63,7 +77,10 @@ class DatasetEntry(Entry[Source]):
     # Shape and class count from the settings, for data that may not have been downloaded yet.
     outline: Callable[[Mapping[str, Any]], tuple[tuple[int, ...], int]] | None = None
     folders: tuple[str, ...] = ()  # where in ACTUNE_DATA_DIR its files may be
-    takes_task: bool = False  # the factory takes `task`: the study's, or None to tell it from the targets
+    # What the factory takes of the study's `reading`, each None unless asked for. `task` is how to read the targets.
+    takes: tuple[str, ...] = ()
+    metric: str | None = None  # the default, if not its task's
+    model: Mapping[str, Any] | None = None  # the default, where an example's shape does not settle it
 
 
 def chunk_rows(shape: Sequence[int]) -> int:

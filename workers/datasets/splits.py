@@ -1,17 +1,20 @@
-"""Train, validation and test splits. They depend on the labels alone, never on a study's seed."""
+"""Train, validation and test splits. They depend on the targets alone, never on a study's seed."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from actune.errors import DataError
-from workers.datasets.source import Array
+from workers.datasets.source import Array, Source
 
 SPLITS = ("train", "val", "test")
-SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation"), "val"
-)
 _TEST_SHARE, _VAL_SHARE, _MOST_VAL = 0.2, 0.15, 5000
+
+
+class Drawn(NamedTuple):
+    part: str  # of the source
+    rows: Array  # of that part, in the order in which they were drawn
 
 
 def _stratified_order(labels: Array) -> Array:
@@ -24,10 +27,17 @@ def _stratified_order(labels: Array) -> Array:
     return grouped[np.argsort(position, kind="stable")]
 
 
-def split(labels: Mapping[str, Array], sizes: Mapping[str, int | None]) -> dict[str, tuple[str, Array]]:
-    """For each split: the part that it is drawn from, and ascending indices into that part."""
-    drawn = {name: (name, _stratified_order(part)) for name, part in labels.items()}
-    pool, classes = drawn["train"][1], len(np.unique(labels["train"]))
+def _shuffled(source: Source, targets: Array) -> Array:
+    if source.task == "classification":
+        return _stratified_order(targets)
+    return np.random.RandomState(0).permutation(len(targets))
+
+
+def draw(source: Source, targets: Mapping[str, Array], sizes: Mapping[str, int | None]) -> dict[str, Drawn]:
+    """Each split's examples. `targets` are the source's coded ones, and `sizes` the subsets that were asked for."""
+    drawn = {name: Drawn(name, _shuffled(source, part)) for name, part in targets.items()}
+    pool = drawn["train"].rows
+    classes = len(np.unique(targets["train"])) if source.task == "classification" else 0
     trained = sizes["train"] or len(pool)
     wanted = {
         "test": round(len(pool) * _TEST_SHARE),
@@ -35,15 +45,16 @@ def split(labels: Mapping[str, Array], sizes: Mapping[str, int | None]) -> dict[
     }
     for name, count in wanted.items():
         if name not in drawn:
-            if not 0 < count <= len(pool) - classes:
-                raise DataError(f"{len(labels['train'])} examples in {classes} classes are too few for a {name} split")
-            pool, drawn[name] = pool[:-count], ("train", pool[-count:])
-    drawn["train"] = "train", pool
+            if not 0 < count <= len(pool) - max(classes, 2):
+                found = f"{len(targets['train'])} examples" + (f" in {classes} classes" if classes else "")
+                raise DataError(f"{found} are too few for a {name} split")
+            pool, drawn[name] = pool[:-count], Drawn("train", pool[-count:])
+    drawn["train"] = Drawn("train", pool)
     if trained < classes:
         raise DataError(f"train_size is {trained}, fewer than the {classes} classes")
     # Validation runs every epoch, so it shrinks with a training subset.
     limits = {**sizes, "val": sizes["val"] or (sizes["train"] and max(1000, trained // 8))}
-    for name, (_, indices) in drawn.items():
-        if (sizes[name] or 1) > len(indices):
-            raise DataError(f"the {name} split has {len(indices)} examples, fewer than {sizes[name] or 1}")
-    return {name: (drawn[name][0], np.sort(drawn[name][1][: limits[name]])) for name in SPLITS}
+    for name, (_, rows) in drawn.items():
+        if (sizes[name] or 1) > len(rows):
+            raise DataError(f"the {name} split has {len(rows)} examples, fewer than {sizes[name] or 1}")
+    return {name: Drawn(drawn[name].part, drawn[name].rows[: limits[name]]) for name in SPLITS}

@@ -38,5 +38,5 @@ ENTRY = DatasetEntry(
         "encoding": Option(str, "utf-8-sig", "the text encoding, such as cp1252 or utf-16"),
         **SUBSET_OPTIONS,
     },
-    takes_task=True,
+    takes=("task",),
 )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
+from actune.units import Units
 from search_spaces.spec import MOST_SEEDS
 
 ALPHA = 0.05
@@ -17,7 +18,7 @@ ALPHA = 0.05
 
 @dataclass(frozen=True)
 class Difference:
-    """A mean difference in accuracy. With one seed, nothing else is known."""
+    """A mean difference in score. With one seed, nothing else is known."""
 
     delta: float
     low: float | None = None
@@ -29,18 +30,19 @@ class Difference:
 
 
 def difference(arm: NDArray[Any], other: NDArray[Any]) -> Difference:
-    """`arm` minus `other`, each the correctness of (seeds, examples), with rows paired by seed."""
-    d = arm.astype(np.int8) - other.astype(np.int8)
+    """`arm` minus `other`, each the scores of (seeds, examples), with rows paired by seed."""
+    d = np.subtract(arm, other, dtype=np.float64 if "f" in (arm.dtype.kind, other.dtype.kind) else np.int8)
     seeds, examples = d.shape
-    of_seeds, of_examples = d.sum(1, np.int32).astype(np.int64), d.sum(0, np.int16).astype(np.int64)
-    total = int(of_seeds.sum())
+    of_seeds, of_examples = d.sum(1, np.float64), d.sum(0, np.float64)
+    total = float(of_seeds.sum())
     delta = total / d.size
     if seeds < 2 or examples < 2:
         return Difference(delta)
-    # Two-way ANOVA, from integer sums so that identical arms give exactly zero.
-    by_seed = (seeds * int(of_seeds @ of_seeds) - total**2) / d.size
-    by_example = (examples * int(of_examples @ of_examples) - total**2) / d.size
-    residual = max(0.0, np.count_nonzero(d) - total * delta - by_seed - by_example) / ((seeds - 1) * (examples - 1))
+    # Two-way ANOVA, from sums so that identical arms give exactly zero.
+    by_seed = (seeds * float(of_seeds @ of_seeds) - total**2) / d.size
+    by_example = (examples * float(of_examples @ of_examples) - total**2) / d.size
+    in_all = float(np.einsum("ij,ij->", d, d, dtype=np.float64)) - total * delta
+    residual = max(0.0, in_all - by_seed - by_example) / ((seeds - 1) * (examples - 1))
     seed_variance = float(max(by_seed / (seeds - 1), residual)) / examples
     test_variance = float(max(0, by_example / (examples - 1) - residual)) / d.size
     error = math.sqrt(seed_variance / seeds + test_variance)
@@ -58,10 +60,10 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     return corrected
 
 
-def verdict(found: Difference | None, corrected_p: float | None) -> str:
+def verdict(found: Difference | None, corrected_p: float | None, units: Units) -> str:
     if found is None or corrected_p is None or corrected_p >= ALPHA:
         return "inconclusive"
-    return "better" if found.delta > 0 else "worse"
+    return "better" if units.gain(found.delta) > 0 else "worse"
 
 
 def seeds_to_settle(found: Difference, comparisons: int) -> int | None:

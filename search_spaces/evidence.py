@@ -1,15 +1,15 @@
 """The confirm runs of each arm, lined up for comparison."""
 
-import base64
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from search_spaces.example_scores import lined_up, unpack
 from search_spaces.plan import Plan
 from search_spaces.selection import Entrant
+from search_spaces.statistics import Difference, difference
 from search_spaces.trials import Trial, TrialState
-from service.analysis.statistics import Difference, difference
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,19 @@ class Evidence:
         return self.diverged > 0
 
     @cached_property
-    def _correct(self) -> dict[int, np.ndarray]:
-        """One bit for each test example, by seed."""
-        encoded = {seed: trial.result["test_correct"] for seed, trial in self.completed.items()}
-        return {seed: np.frombuffer(base64.b64decode(text), np.uint8) for seed, text in encoded.items()}
+    def _scores(self) -> dict[int, np.ndarray]:
+        """On the test examples, by seed."""
+        return {seed: unpack(trial.result["examples"]) for seed, trial in self.completed.items()}
 
     def against(self, other: "Evidence") -> Difference | None:
         """On the seeds that both completed."""
         seeds = sorted(self.completed.keys() & other.completed.keys())
         if not seeds:
             return None
-        packed = (np.stack([side._correct[seed] for seed in seeds]) for side in (self, other))
-        return difference(*(np.unpackbits(bits, axis=1, count=self.examples) for bits in packed))
+        runs = lined_up([side._scores[seed] for side in (self, other) for seed in seeds])
+        return difference(runs[: len(seeds)], runs[len(seeds) :])
 
-    def curve(self, name: str = "val_accuracy") -> np.ndarray:
+    def curve(self, name: str) -> np.ndarray:
         """(runs, epochs)."""
         return np.array([trial.curves[name] for trial in self.completed.values()])
 

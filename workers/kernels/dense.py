@@ -5,6 +5,7 @@ and the arithmetic goes through NumPy, whose calls are cheaper. Its BLAS also us
 width, where torch's uses half.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from actune.kernels import Bounds, bounded, cpu, not_outward, plain, safety
+from actune.kernels import Bounds, cpu, not_outward, safety
 from actune.kernels.formulas import Formula
-from actune.kernels.passes import Activate, Normalise
+from actune.kernels.passes import Activate
+from workers.kernels.passes import Normalise
 
 _Array = NDArray[np.float32]
 _QUIETLY = np.errstate(all="ignore")  # the loss shows that a run has diverged
@@ -91,12 +93,6 @@ class Stack:
             return False
         return x.dim() == 2 and len(x) > 0 and x.shape[1] == self.layers[0].linear.in_features
 
-    def _plain(self, x: Tensor) -> Tensor:
-        for linear, formula, bounds, raw in self.layers:
-            x = linear(x)
-            x = plain.run(formula, x, bounded(raw, bounds).to(x.dtype), None)[0]
-        return x
-
     def forward(self, x: Tensor) -> _Array:
         if not self.buffers or len(self.buffers[0].out) != len(x):
             self.buffers = [_Buffers(layer, len(x)) for layer in self.layers]
@@ -113,21 +109,12 @@ class Stack:
         self.buffers[0].backward(None if by_x is None else by_x.numpy())
 
     @_QUIETLY
-    def cross_entropy(self, x: Tensor, labels: Tensor) -> Tensor:
-        """The mean loss of a model that is this stack alone, and its gradients, with no autograd to wait for."""
-        x = x.flatten(1)
-        if not self.fits(x):
-            loss = nn.functional.cross_entropy(self._plain(x), labels)
-            loss.backward()
-            return loss.detach()
-        logits = self.forward(x).T.copy()  # sums over a few classes are slow along a row
-        logits -= logits.max(0)
-        shares, right = np.exp(logits), (labels.numpy(), np.arange(len(x)))
-        totals = shares.sum(0)
-        shares /= totals * len(x)
-        shares[right] -= 1 / len(x)
-        self.backward(shares.T, None)
-        return torch.scalar_tensor(float((np.log(totals) - logits[right]).sum()) / len(x))
+    def gradients(self, x: Tensor, loss_of: Callable[[Tensor], Tensor]) -> Tensor:
+        """Sets the gradients of a model that is this stack alone, and gives the loss of its outputs."""
+        outputs = torch.from_numpy(self.forward(x)).requires_grad_()
+        loss = loss_of(outputs)
+        self.backward(torch.autograd.grad(loss, outputs)[0].numpy(), None)
+        return loss.detach()
 
     def __call__(self, x: Tensor) -> Tensor:
         """For rows that `fits` accepts."""

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from actune.kernels import Bounds, bounded, cpu, not_outward, plain, safety
 from actune.kernels.formulas import Formula
 from actune.kernels.geometry import dense
-from actune.kernels.passes import Activate, Combine, Moments, Normalise
+from actune.kernels.passes import Activate
+from workers.kernels.passes import Combine, Moments, Normalise
 
 Norm = nn.BatchNorm1d | nn.BatchNorm2d
 

@@ -11,9 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from actune.kernels import cpu, forks, machine_code, safety, winograd
+from actune.kernels import cpu, forks, machine_code, safety
 from actune.kernels.function import pack
-from actune.kernels.winograd import BLOCK, LANES, POINTS, SIDE
+from workers.kernels import winograd
+from workers.kernels.winograd import BLOCK, LANES, POINTS, SIDE
 
 _TAPS = torch.kron(*[torch.tensor(winograd.TAPS, dtype=torch.float64, device="cpu")] * 2).float()  # (points, 9)
 _TURNED = _TAPS.flip(1)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from service.analysis.statistics import difference, holm, seeds_to_settle, verdict
+from search_spaces.metrics import METRICS
+from search_spaces.statistics import difference, holm, seeds_to_settle, verdict
 
 
 def simulate(random, seeds, arms, examples, shift=0.0):
@@ -20,7 +21,7 @@ def simulate(random, seeds, arms, examples, shift=0.0):
 
 def verdicts(correct):
     found = [difference(arm, correct[0]) for arm in correct[1:]]
-    return [verdict(d, p) for d, p in zip(found, holm([d.p for d in found]), strict=True)]
+    return [verdict(d, p, METRICS["accuracy"]) for d, p in zip(found, holm([d.p for d in found]), strict=True)]
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 10])
@@ -66,7 +67,7 @@ def test_identical_arms_and_single_seeds():
     same = difference(runs, runs)
     assert (same.delta, same.low, same.high, same.p) == (0, 0, 0, 1)
     lone = difference(runs[:1], ~runs[:1])
-    assert (lone.low, lone.p, verdict(lone, lone.p)) == (None, None, "inconclusive")
+    assert (lone.low, lone.p, verdict(lone, lone.p, METRICS["accuracy"])) == (None, None, "inconclusive")
 
 
 def test_holm():

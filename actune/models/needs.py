@@ -1,0 +1,24 @@
+"""What a model asks of the study that trains it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import nn
+
+from actune.options import Entry
+from actune.scaling import Scaling
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    reading: Mapping[str, Any] = field(default_factory=dict)  # for readers that take them, such as `context`
+    training: Mapping[str, Any] = field(default_factory=dict)  # defaults in place of the task's
+    scaling: Scaling | None = None  # of its inputs, if it has a preprocessing of its own
+
+
+@dataclass(frozen=True)
+class ModelEntry(Entry[nn.Module]):
+    """A row for a model with needs. `needs` is given its settings, of which some may be ranges."""
+
+    needs: Callable[[Mapping[str, Any]], Needs] = lambda settings: Needs()

@@ -1,0 +1,103 @@
+"""Trained networks that take examples, and give answers, in the data's own terms."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from actune import outputs
+from actune.normalisation import Normaliser
+
+_VALUES_AT_ONCE = 2**20
+
+
+def _is_rows(examples: Any) -> bool:
+    """Whether these are a table's raw rows, with named columns, and not an array of encoded ones."""
+    first = examples[0] if isinstance(examples, list) and examples else examples
+    return hasattr(first, "keys")
+
+
+class Predictor(nn.Module):
+    """A network behind its normalisation. This is what a study of a plug-in's task saves."""
+
+    def __init__(self, description: dict[str, Any], network: nn.Module) -> None:
+        super().__init__()
+        self.description, self.network = description, network
+        data = description["data"]
+        self.shape = tuple(data["shape"])
+        self.normaliser = Normaliser(data["mean"], data["scale"], self.shape) if data["mean"] else None
+
+    def _prepared(self, x: Tensor) -> Tensor:
+        if x.shape[1:] != self.shape:
+            raise ValueError(f"expected a batch of examples of shape {self.shape}, got {tuple(x.shape)}")
+        if self.normaliser is None:
+            return x.long()
+        if offset := self.description["data"].get("offset"):
+            x = x - torch.tensor(offset, dtype=torch.float64, device=x.device).view(-1, *[1] * (len(self.shape) - 1))
+        normalised: Tensor = self.normaliser(x).contiguous()
+        return normalised
+
+    def forward(self, x: Tensor) -> Tensor:
+        return outputs.prediction(self.network(self._prepared(x)))
+
+    def encode(self, examples: Any) -> Tensor:
+        """A batch for `forward`, from an array or, for a table's model, from raw rows."""
+        columns = self.description["data"]["preprocessing"].get("columns")
+        if columns and _is_rows(examples):
+            from actune.tables import Encoder
+
+            dataset = self.description["provenance"]["spec"]["dataset"]
+            examples = Encoder(columns, dataset.get("decimal")).encode(examples)
+        return examples if isinstance(examples, Tensor) else torch.tensor(np.asarray(examples))
+
+    @torch.no_grad()
+    def _answers(self, examples: Any) -> Tensor:
+        x = self.encode(examples)
+        device = next(self.network.parameters(), x).device
+        batches = x.split(max(1, _VALUES_AT_ONCE // int(np.prod(self.shape))))
+        return torch.cat([self(batch.to(device)).cpu() for batch in batches])
+
+    def predict(self, examples: Any) -> Any:
+        """The network's outputs."""
+        return self._answers(examples).numpy()
+
+
+class Classifier(Predictor):
+    """Called as a module, it gives logits."""
+
+    def __init__(self, description: dict[str, Any], network: nn.Module) -> None:
+        super().__init__(description, network)
+        self.classes: list[str] = description["data"]["classes"]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return outputs.class_logits(super().forward(x), len(self.classes))
+
+    def predict(self, examples: Any) -> list[str]:
+        """The class name of each example."""
+        return [self.classes[index] for index in self._answers(examples).argmax(1).tolist()]
+
+    def predict_proba(self, examples: Any) -> NDArray[np.float64]:
+        """(examples, classes), in the order of `classes`."""
+        return self._answers(examples).double().softmax(1).numpy()
+
+
+class Regressor(Predictor):
+    """It gives the targets in their own units."""
+
+    def __init__(self, description: dict[str, Any], network: nn.Module) -> None:
+        super().__init__(description, network)
+        data = description["data"]
+        self.targets: list[str] = data["targets"]
+        self.scaled = Normaliser(data["target_mean"], data["target_scale"], [len(self.targets)], torch.float64)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.scaled.restored(outputs.amounts(super().forward(x), len(self.targets)))
+
+    def predict(self, examples: Any) -> NDArray[np.float64]:
+        """(examples,) for one target, and else (examples, targets) in the order of `targets`."""
+        return self._answers(examples).squeeze(1).numpy()
+
+
+PREDICTORS: dict[str, type[Predictor]] = {"classification": Classifier, "regression": Regressor}

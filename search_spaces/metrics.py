@@ -1,0 +1,51 @@
+"""The table of metrics. Tuning, statistics and reports know a metric only by its direction and units."""
+
+import math
+from dataclasses import dataclass
+
+from actune.units import Direction, Units
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric(Units):
+    name: str
+    best: float | None = None
+    worst: float | None = None
+    spread: float | None = None  # of one example's score, where that does not depend on the metric's value
+
+    @property
+    def units(self) -> Units:
+        return Units(label=self.label, direction=self.direction, percent=self.percent, unit=self.unit)
+
+    def noise(self, score: float) -> float:
+        """About how much one example's score varies, when their mean is `score`."""
+        if self.spread is not None:
+            return self.spread
+        if self.best is not None and self.worst is not None:
+            return math.sqrt(abs((self.best - score) * (score - self.worst)))
+        return abs(score - (self.best or 0))
+
+
+def _proportion(name: str, label: str) -> Metric:
+    return Metric(name=name, label=label, direction=Direction.HIGHER, percent=True, unit="points", best=1, worst=0)
+
+
+def _error(name: str, label: str, unit: str = "") -> Metric:
+    return Metric(name=name, label=label, direction=Direction.LOWER, unit=unit, best=0)
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        _proportion("accuracy", "accuracy"),
+        _proportion("balanced_accuracy", "balanced accuracy"),
+        _proportion("auc", "AUC"),
+        _error("log_loss", "log loss", "nats"),
+        _error("rmse", "RMSE"),
+        _error("mae", "MAE"),
+        Metric(name="r2", label="R2", direction=Direction.HIGHER, best=1),
+        # A normal error's square has a spread of sqrt(2) times its mean, which is 6 dB to first order.
+        Metric(name="psnr", label="PSNR", direction=Direction.HIGHER, unit="dB", spread=6),
+        _error("loss", "loss", "nats a token"),
+    )
+}

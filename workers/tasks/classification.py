@@ -1,0 +1,118 @@
+"""One class for each example."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from actune.errors import DataError
+from actune.outputs import class_logits
+from search_spaces.metrics import METRICS
+from workers.batches import Data
+from workers.tasks.task import Measured, Model, Task, TaskEntry
+
+_REGION_POINTS = 60
+_SHOWN_EXAMPLES = 300
+
+
+def _squared_error(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+    errors = (logits - torch.zeros_like(logits).scatter_(1, labels[:, None], 1)).square().sum(1)
+    return errors.mean() if reduction == "mean" else errors
+
+
+_LOSSES: dict[str, Any] = {"cross_entropy": F.cross_entropy, "squared_error": _squared_error}
+
+
+def _share_below(values: Tensor, others: Tensor) -> Tensor:
+    """For each value, the share of `others` below it. A tie counts half."""
+    ordered = others.sort().values
+    below = torch.searchsorted(ordered, values) + torch.searchsorted(ordered, values, right=True)
+    return below.double() / (2 * len(others))
+
+
+def _auc(evidence: Tensor, positive: Tensor) -> Tensor:
+    """From DeLong's placement values: each example's share of pairs that are in the right order."""
+    placements = torch.empty(len(positive), dtype=torch.float64)
+    placements[positive] = _share_below(evidence[positive], evidence[~positive])
+    placements[~positive] = 1 - _share_below(evidence[~positive], evidence[positive])
+    area, share = placements[positive].mean(), positive.double().mean()
+    return area + (placements - area) / torch.where(positive, share, 1 - share)
+
+
+def _balanced(correct: Tensor, labels: Tensor) -> Tensor:
+    counts = labels.bincount()
+    return correct.double() * len(labels) / (counts[labels] * counts.count_nonzero())
+
+
+class Classification(Task):
+    tracked = ("accuracy",)
+    reported = ("accuracy", "top5_accuracy", "balanced_accuracy", "log_loss")
+    most_loss = 1e4  # guessing costs ln(classes)
+
+    def __init__(self, data: Data, metric: str, loss: str | None) -> None:
+        super().__init__(data, metric, loss)
+        self.classes = data.prepared.outputs
+        self.loss_of = _LOSSES[loss or "cross_entropy"]
+
+    def _logits(self, model: Model, inputs: Tensor) -> Tensor:
+        return class_logits(model(inputs), self.classes).float()
+
+    def loss(self, model: Model, inputs: Tensor, targets: Tensor) -> Tensor:
+        loss: Tensor = self.loss_of(self._logits(model, inputs), targets)
+        return loss
+
+    def measure(self, model: Model, inputs: Tensor, targets: Tensor) -> Measured:
+        logits = self._logits(model, inputs)
+        log_shares = logits.log_softmax(1)
+        measured = {
+            "loss": self.loss_of(logits, targets, reduction="none"),
+            "log_loss": -log_shares.gather(1, targets[:, None])[:, 0],
+            "accuracy": logits.argmax(1) == targets,
+            "top5_accuracy": (logits >= logits.gather(1, targets[:, None])).sum(1) <= 5,
+        }
+        if self.metric == "auc":  # as log-odds, which stay apart where probabilities round to 1
+            shares = logits.double().log_softmax(1)
+            measured["log_odds"] = shares - (-shares.expm1()).log()
+        return measured
+
+    def scores(self, metric: str, measured: Measured, targets: Tensor) -> Tensor:
+        if metric == "balanced_accuracy":
+            return _balanced(measured["accuracy"], targets)
+        if metric != "auc":
+            return measured[metric]
+        present = targets.unique().tolist()
+        if len(present) < 2:
+            raise DataError("AUC needs two classes in the validation and the test split: use more data")
+        # Each class against the rest, averaged.
+        return torch.stack([_auc(measured["log_odds"][:, label], targets == label) for label in present]).mean(0)
+
+    def picture(self, model: Model, kept: bool) -> dict[str, Any] | None:
+        """For data in a plane: the predicted class over a grid, and some validation points, in the data's units."""
+        normaliser = self.data.normaliser
+        if self.data.prepared.shape != [2] or normaliser is None or not normaliser.scale.all():
+            return None
+        points, labels = (torch.cat(parts) for parts in zip(*self.data.in_order("val"), strict=True))
+        axes = [torch.linspace(float(v.min()) - 0.3, float(v.max()) + 0.3, _REGION_POINTS).to(v) for v in points.T]
+        predicted = self._logits(model, torch.cartesian_prod(*axes)).argmax(1).view(_REGION_POINTS, -1).T
+        shown = slice(None, None, -(-len(points) // _SHOWN_EXAMPLES))
+        offset = torch.tensor(self.data.prepared.offset or 0, dtype=torch.float64)
+        x, y = (normaliser.restored(torch.stack(axes, 1)).cpu().double() + offset).T.tolist()
+        return {
+            "kind": "regions",
+            "x": x,
+            "y": y,
+            "predicted": predicted.tolist(),
+            "points": (normaliser.restored(points[shown]).cpu().double() + offset).tolist(),
+            "labels": labels[shown].tolist(),
+            "classes": self.data.prepared.classes,
+        }
+
+
+ENTRY = TaskEntry(
+    Classification,
+    "one class for each example",
+    metrics=[METRICS[name] for name in ("accuracy", "balanced_accuracy", "auc", "log_loss")],
+    targets="classification",
+    losses=tuple(_LOSSES),
+)

@@ -1,0 +1,63 @@
+"""A plug-in's loss and scores. They get the model itself and the data as it is, so they may take derivatives."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from actune.errors import ActuneError
+from actune.plugins import OwnTask
+from actune.units import Direction
+from search_spaces.metrics import Metric
+from workers.batches import Data
+from workers.tasks.task import Measured, Model, Task, TaskEntry, linearised
+
+
+def _as_float32(targets: Tensor) -> Tensor:
+    return targets.float() if targets.is_floating_point() else targets
+
+
+class Own(Task):
+    compares_outputs = False
+
+    def __init__(self, given: OwnTask, data: Data, metric: str, loss: str | None) -> None:
+        super().__init__(data, metric, loss)
+        self.given = given
+
+    def loss(self, model: Model, inputs: Tensor, targets: Tensor) -> Tensor:
+        loss = self.given.loss(model, inputs.detach(), _as_float32(targets))
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            raise ActuneError("a task's `loss` must give a tensor with one value")
+        return loss.reshape(()).float()
+
+    def measure(self, model: Model, inputs: Tensor, targets: Tensor) -> Measured:
+        # What scoring draws must not change the training that follows, or a resumed run would differ.
+        with torch.enable_grad(), torch.random.fork_rng([inputs.device] if inputs.is_cuda else []):
+            measured = {"loss": self.loss(model, inputs, targets).detach().expand(len(inputs))}
+            found = self.given.scores(model, inputs.detach(), _as_float32(targets))
+        columns = found if isinstance(found, tuple) else (found,)
+        if len(columns) > 1 and self.given.summary is None:
+            raise ActuneError("a task whose `scores` gives several tensors needs a `summary`")
+        for place, column in enumerate(columns):
+            if not isinstance(column, Tensor) or column.shape not in ((len(inputs),), (len(inputs), 1)):
+                raise ActuneError(f"a task's `scores` must give one value for each of the {len(inputs)} examples")
+            measured[str(place)] = column.detach().reshape(-1)
+        return measured
+
+    def scores(self, metric: str, measured: Measured, targets: Tensor) -> Tensor:
+        columns = [column for name, column in measured.items() if name != "loss"]
+        return linearised(self.given.summary, *columns) if self.given.summary else columns[0]
+
+
+def entry(given: OwnTask) -> TaskEntry:
+    direction = Direction.HIGHER if given.higher_is_better else Direction.LOWER
+    metric = Metric(name=given.metric, label=given.metric.replace("_", " "), direction=direction, unit=given.unit)
+    return TaskEntry(
+        functools.partial(Own, given),
+        given.loss.__doc__ or "",
+        family="plugin",
+        metrics=[metric],
+        targets=given.targets,
+        training={"optimizer": "adamw"},
+        scaling="raw",
+    )
