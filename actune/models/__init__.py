@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from actune.models import cnn1d, mlp, quadratic, resnet, vgg, vit, zoo
+from actune.models import cnn1d, gpt, mlp, pretrained, quadratic, resnet, vgg, vit, zoo
 from actune.models.needs import ModelEntry, Needs
 from actune.options import Choice, Table
 
@@ -15,6 +15,8 @@ MODELS: Table[nn.Module] = Table(
         "cnn1d": cnn1d.ENTRY,
         "vit": vit.ENTRY,
         "quadratic": quadratic.ENTRY,
+        **gpt.ENTRIES,
+        **pretrained.ENTRIES,
     },
     later=zoo.entries,
 )

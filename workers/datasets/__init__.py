@@ -1,7 +1,7 @@
 """The table of data sets that studies can name."""
 
 from actune.options import Table
-from workers.datasets import arrays, generated, images, published, tables
+from workers.datasets import arrays, generated, images, pixels, published, tables, text
 from workers.datasets.source import DatasetEntry, Source
 
 DATASETS: Table[Source] = Table(
@@ -12,6 +12,8 @@ DATASETS: Table[Source] = Table(
         "image_folder": images.ENTRY,
         "npz": arrays.ENTRY,
         "table": tables.ENTRY,
+        **text.ENTRIES,
+        **pixels.ENTRIES,
     },
 )
 
