@@ -1,5 +1,6 @@
 """The table of activations that `adapt` and studies can name."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ from torch import nn
 
 from actune import nn as adaptive
 from actune.adaptation.site import Site
+from actune.adaptation.surroundings import Layer
 from actune.options import Entry, Option, Table
 
 _GRANULARITY = Option(str, "channel", "what has a shape of its own", choices=("layer", "channel", "node"))
@@ -30,6 +32,15 @@ def _adaptive(module: type[adaptive.Adaptive], family: str) -> Entry[nn.Module]:
     return Entry(build, module.__doc__ or "", {"granularity": _GRANULARITY, **module.options}, family)
 
 
+def _as_siren(layer: Layer, frequency: float) -> None:
+    """Sitzmann and others (2020): after the first layer, what a sine is taken of has unit variance."""
+    if layer.inputs is None:
+        layer.weight.fill_(1 / frequency)
+    else:
+        bound = 1 / layer.inputs if layer.first else math.sqrt(6 / layer.inputs) / frequency
+        layer.weight.uniform_(-bound, bound)
+
+
 ACTIVATIONS: Table[nn.Module] = Table(
     "activation",
     {
@@ -43,6 +54,13 @@ ACTIVATIONS: Table[nn.Module] = Table(
         "softplus": _fixed(nn.Softplus, "log(1 + exp(x))"),
         "sigmoid": _fixed(nn.Sigmoid, "1 / (1 + exp(-x))"),
         "tanh": _fixed(nn.Tanh, "the hyperbolic tangent"),
+        "sine": Entry(
+            lambda site, **settings: adaptive.Sine(**settings),
+            adaptive.Sine.__doc__ or "",
+            adaptive.Sine.options,
+            "fixed",
+            _as_siren,
+        ),
         "fractional_relu": _adaptive(adaptive.FractionalReLU, "fractional"),
         "fractional_softplus": _adaptive(adaptive.FractionalSoftplus, "fractional"),
         "fractional_tanh": _adaptive(adaptive.FractionalTanh, "fractional"),

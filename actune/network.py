@@ -129,9 +129,13 @@ def build(network: Mapping[str, Any], shape: tuple[int, ...], outputs: int, *, t
     """`network` has `model`, and `changes`: a list of `activation` and `placement`.
 
     It may have `first_rules`, if its sites were numbered by those (see `survey`).
-    The weights depend on torch's random state and the model alone, so arms that share a seed start alike.
+    The weights depend on torch's random state and the model alone, so arms that share a seed start alike,
+    but for the layers that an activation initialises in its own way. It never does so in a model marked `pretrained`.
     """
     found = survey_network(network, shape, outputs, tokens)
     model = MODELS.build(network["model"], tuple(shape), outputs)
     choices = activations_by_site(network, len(found.sites))
-    return swap(model, _example(shape, tokens), found, choices) if choices else model
+    if not choices:
+        return model
+    pretrained = bool(getattr(model, "pretrained", False))
+    return swap(model, _example(shape, tokens), found, choices, initialise=not pretrained)

@@ -13,7 +13,7 @@ from actune.kernels import formulas
 from actune.kernels.branches import BRANCHES
 from actune.options import Option, complete
 
-__all__ = ["Adaptive", "FractionalReLU", "FractionalSoftplus", "FractionalTanh", "Gated", "PReLU", "ScaledReLU"]
+__all__ = ["Adaptive", "FractionalReLU", "FractionalSoftplus", "FractionalTanh", "Gated", "PReLU", "ScaledReLU", "Sine"]
 
 # None: one shape for the layer. A number: one per channel. A tuple, such as (C, H, W): one per node.
 Features = int | Sequence[int] | None
@@ -212,3 +212,19 @@ class ScaledReLU(Adaptive):
 
     def readings(self) -> dict[str, Tensor]:
         return {"scale": self.weight.detach()}
+
+
+class Sine(nn.Module):
+    """sin(30 x), as in SIREN. A study also initialises the layers next to it as SIREN does."""
+
+    options: ClassVar = {"frequency": Option(float, 30.0, "what the input is multiplied by", above=0)}
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self.frequency: float = complete(self.options, settings)["frequency"]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.sin(self.frequency * x)
+
+    def extra_repr(self) -> str:
+        return f"frequency={self.frequency}"

@@ -121,6 +121,8 @@ class Entry(Generic[T]):
     help: str
     options: Mapping[str, Option] = field(default_factory=dict)
     family: str | None = None
+    # For an activation: `initialise(layer, **settings)` draws the weights of a layer next to one of its sites.
+    initialise: Callable[..., None] | None = None
 
 
 Choice = str | Mapping[str, Any]  # a bare name, or {"name": ..., **settings}

@@ -28,17 +28,17 @@ def _tensors(*values: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
-def _tensors_within(value: Any) -> Iterator[Tensor]:
+def tensors_within(value: Any) -> Iterator[Tensor]:
     """Also looks in the other containers that models take and return."""
     for leaf in tree_leaves(value):
         if isinstance(leaf, Tensor):
             yield leaf
         elif isinstance(leaf, Mapping):
-            yield from _tensors_within(list(leaf.values()))
+            yield from tensors_within(list(leaf.values()))
         elif dataclasses.is_dataclass(leaf):
-            yield from _tensors_within([getattr(leaf, field.name, None) for field in dataclasses.fields(leaf)])
+            yield from tensors_within([getattr(leaf, field.name, None) for field in dataclasses.fields(leaf)])
         elif isinstance(leaf, SimpleNamespace | torch.distributions.Distribution):
-            yield from _tensors_within(vars(leaf))
+            yield from tensors_within(vars(leaf))
 
 
 def _owner(tensor: Tensor) -> Tensor:
@@ -82,11 +82,11 @@ class Recorder(TorchFunctionMode):
         self._versions: list[tuple[Call, Tensor, int]] = []
         self._feature_dims = WeakIdKeyDictionary()  # has every tensor that depends on the example
         self._gates, self._outputs, self._expressions = roles.Gates(self._first_rules), roles.Outputs(), Expressions()
-        for tensor in _tensors_within((args, kwargs)):
+        for tensor in tensors_within((args, kwargs)):
             self._feature_dims[tensor] = min(1, tensor.dim() - 1)
         with self:
             returned = self.model(*args, **kwargs)
-        outputs = list(_tensors_within(returned))
+        outputs = list(tensors_within(returned))
         self._note_reading(outputs)
         if not self._first_rules:
             self._outputs.note_returned(outputs)

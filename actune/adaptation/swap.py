@@ -1,5 +1,6 @@
 """Replaces the activations at chosen sites."""
 
+import functools
 import os
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,8 +12,9 @@ from torch import nn
 from actune.activations import ACTIVATIONS
 from actune.adaptation import methods, routing
 from actune.adaptation.call import Call
-from actune.adaptation.recognition import as_site
+from actune.adaptation.recognition import as_site, is_declared
 from actune.adaptation.site import Site
+from actune.adaptation.surroundings import Rule, initialise_layers
 from actune.adaptation.survey import Example, Survey, arguments, duplicate, rehearsal, survey
 from actune.errors import SettingError, UnsupportedModelError
 from actune.options import Choice
@@ -91,7 +93,18 @@ def _verify(model: nn.Module, example: Example, built: Mapping[Site, nn.Module])
             )
 
 
-def swap(model: nn.Module, example: Example, found: Survey, choices: Mapping[int, Choice]) -> nn.Module:
+def _rules(built: Mapping[Site, nn.Module], choices: Mapping[int, Choice]) -> dict[nn.Module, Rule]:
+    rules: dict[nn.Module, Rule] = {}
+    for site, module in built.items():
+        settings = ACTIVATIONS.complete(choices[site.number])
+        if rule := ACTIVATIONS[settings.pop("name")].initialise:
+            rules[next(filter(is_declared, module.modules()))] = functools.partial(rule, **settings)
+    return rules
+
+
+def swap(
+    model: nn.Module, example: Example, found: Survey, choices: Mapping[int, Choice], *, initialise: bool = False
+) -> nn.Module:
     """Change `model`, whose survey is `found`, to use `choices` by site number. Use the model returned."""
     modules = dict(model.named_modules())
     built = {site: _build(found, site, choices[site.number]) for site in found.sites if site.number in choices}
@@ -125,6 +138,8 @@ def swap(model: nn.Module, example: Example, found: Survey, choices: Mapping[int
     model = modules[""]
     _disable_fused_transformers(model)
     _verify(model, example, built)
+    if initialise and (rules := _rules(built, choices)):
+        initialise_layers(model, example, rules)
     return model
 
 
@@ -133,12 +148,15 @@ def adapt(
     example: Example,
     activation: Choice | Mapping[int, Choice] = "gated",
     placement: str = "all",
+    *,
+    initialise: bool = False,
     **settings: Any,
 ) -> nn.Module:
     """A copy of `model` with `activation` at the sites of `placement`. The original is left as it was.
 
     `activation` is a name, or a mapping with `name` and settings; settings may also be keywords. A mapping
-    from site numbers to such activations gives each site its own.
+    from site numbers to such activations gives each site its own. With `initialise`, an activation whose paper
+    has its own initialisation, such as `sine`, draws new weights for the layers next to its sites.
     """
     found = survey(model, example)
     if not found.sites:
@@ -156,4 +174,4 @@ def adapt(
         number: {**({"name": choice} if isinstance(choice, str) else choice), **settings}
         for number, choice in by_site.items()
     }
-    return swap(duplicate(model), example, found, choices)
+    return swap(duplicate(model), example, found, choices, initialise=initialise)
