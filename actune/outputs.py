@@ -36,6 +36,17 @@ def class_logits(output: Any, classes: int) -> Tensor:
     )
 
 
+def token_logits(output: Any, length: int, vocabulary: int) -> Tensor:
+    """(examples, length, vocabulary). Some models round their vocabulary up."""
+    logits = prediction(output)
+    if logits.dim() != 3 or logits.shape[1] != length or logits.shape[2] < vocabulary:
+        raise UnsupportedModelError(
+            f"the model must give {vocabulary} logits at each of an example's {length} positions, "
+            f"but gave shape {tuple(logits.shape[1:])}"
+        )
+    return logits[..., :vocabulary]
+
+
 def amounts(output: Any, targets: int) -> Tensor:
     """(examples, targets)."""
     values = prediction(output)

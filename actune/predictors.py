@@ -1,5 +1,6 @@
 """Trained networks that take examples, and give answers, in the data's own terms."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from actune import outputs
+from actune.generation import continuation
 from actune.normalisation import Normaliser
+from actune.tokenizers import tokenizer_of
 
 _VALUES_AT_ONCE = 2**20
 
@@ -52,12 +55,14 @@ class Predictor(nn.Module):
             examples = Encoder(columns, dataset.get("decimal")).encode(examples)
         return examples if isinstance(examples, Tensor) else torch.tensor(np.asarray(examples))
 
+    def _batch_size(self) -> int:
+        return max(1, _VALUES_AT_ONCE // int(np.prod(self.shape)))
+
     @torch.no_grad()
     def _answers(self, examples: Any) -> Tensor:
         x = self.encode(examples)
         device = next(self.network.parameters(), x).device
-        batches = x.split(max(1, _VALUES_AT_ONCE // int(np.prod(self.shape))))
-        return torch.cat([self(batch.to(device)).cpu() for batch in batches])
+        return torch.cat([self(batch.to(device)).cpu() for batch in x.split(self._batch_size())])
 
     def predict(self, examples: Any) -> Any:
         """The network's outputs."""
@@ -100,4 +105,53 @@ class Regressor(Predictor):
         return self._answers(examples).squeeze(1).numpy()
 
 
-PREDICTORS: dict[str, type[Predictor]] = {"classification": Classifier, "regression": Regressor}
+class LanguageModel(Predictor):
+    """Called as a module on token ids of shape (examples, length), it gives (examples, length, vocabulary) logits."""
+
+    def __init__(self, description: dict[str, Any], network: nn.Module) -> None:
+        super().__init__(description, network)
+        self.context: int = self.shape[0]
+        self.vocabulary: int = description["data"]["outputs"]
+        self.tokenizer = tokenizer_of(description["data"]["preprocessing"])
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() != 2 or not 1 <= x.shape[1] <= self.context:
+            raise ValueError(f"expected a batch of examples of 1 to {self.context} tokens, got shape {tuple(x.shape)}")
+        return outputs.token_logits(self.network(x.long()), x.shape[1], self.vocabulary)
+
+    def _ids(self, example: Any) -> Tensor:
+        if isinstance(example, str):
+            if self.tokenizer is None:
+                raise ValueError("this model was trained on token ids, so it takes ids and not text")
+            example = self.tokenizer.encode(example)
+        return torch.as_tensor(example).long()
+
+    def encode(self, examples: Any) -> Tensor:
+        """A batch for `forward`, from a text, or from several texts or rows of ids of one length."""
+        rows = [self._ids(example) for example in ([examples] if isinstance(examples, str) else examples)]
+        if len({row.shape for row in rows}) != 1:
+            raise ValueError("expected one or more examples, all with the same number of tokens")
+        return torch.stack(rows)
+
+    def _batch_size(self) -> int:
+        return max(1, _VALUES_AT_ONCE // (self.context * self.vocabulary))
+
+    def generate(
+        self, prompt: str | Sequence[int], length: int = 200, *, temperature: float = 1.0, seed: int | None = None
+    ) -> str | list[int]:
+        """The `length` tokens that follow `prompt`, as text if that is text. Temperature 0 takes the likeliest."""
+        ids = self._ids(prompt)
+        if ids.dim() != 1 or not len(ids):
+            raise ValueError("the prompt must be one text, or one row of ids, with at least one token")
+        if length < 0 or not temperature >= 0:
+            raise ValueError(f"`length` and `temperature` must be at least 0, got {length} and {temperature}")
+        ids = ids.to(next(self.network.parameters(), ids).device)
+        drawn = continuation(self, ids, length, context=self.context, temperature=temperature, seed=seed)
+        return self.tokenizer.decode(drawn) if self.tokenizer and isinstance(prompt, str) else drawn
+
+
+PREDICTORS: dict[str, type[Predictor]] = {
+    "classification": Classifier,
+    "regression": Regressor,
+    "language_model": LanguageModel,
+}

@@ -14,13 +14,14 @@ from torch import Tensor
 
 from actune.normalisation import Normaliser
 from actune.scaling import Scaling
+from workers import windows
 from workers.datasets import folds
 from workers.datasets.prepared import Prepared
 
 _RESIDENT_BYTES = 2**30  # on a CPU; larger data is read batch by batch
 _RESIDENT_SHARE = 0.2  # of a GPU's free memory
 _VALUES_AT_ONCE = 2**18  # small batches are prepared several at a time
-_TARGETS_AT_ONCE = 2**22  # logits in one batch that is scored
+_TOKENS_AT_ONCE, _LOGITS_AT_ONCE = 2**11, 2**24  # in one batch of a language model's that is scored
 
 Batch = tuple[Tensor, Tensor]
 
@@ -54,7 +55,7 @@ class Examples:
 
 class Split(NamedTuple):
     rows: Tensor  # among the stored examples
-    targets: Tensor
+    targets: Tensor  # as they are stored
 
 
 def crop_and_flip(images: Tensor, draws: Tensor, flip: bool) -> Tensor:
@@ -78,13 +79,16 @@ class Data:
         self.prepared, self.device = prepared, device
         self.examples = Examples(prepared, device)
         self.fold = folds.fitted(prepared, fold).with_scaling(scaling or prepared.scaling)
-        targets = prepared.targets_array()
+        targets, members = prepared.targets_array(), folds.rows(prepared, fold)
         self.splits = {
             name: Split(
                 torch.from_numpy(rows).to(self.examples.index_device), torch.from_numpy(targets[rows]).to(device)
             )
-            for name, rows in folds.rows(prepared, fold).items()
+            for name, rows in members.items()
         }
+        self.starts: Tensor | None = None  # in running text, the rows that a training window may start in
+        if prepared.stream:
+            self.starts = torch.from_numpy(windows.starting_rows(members["train"]))
         self.images = len(prepared.shape) == 3
         self.normaliser: Normaliser | None = None
         if not prepared.tokens:
@@ -96,13 +100,28 @@ class Data:
         x = stored.permute(0, 3, 1, 2) if self.images else stored
         return self.normaliser.forward(x) if self.normaliser else x.long()
 
+    def _targets(self, stored: Tensor) -> Tensor:
+        return stored.long() if self.prepared.task == "language_model" else stored
+
     def steps(self, batch_size: int) -> int:
         """Batches in a pass over the training split. A short last batch is left out: it would unsettle batch norm."""
-        return max(1, len(self.splits["train"].rows) // batch_size)
+        rows = self.splits["train"].rows if self.starts is None else self.starts
+        return max(1, len(rows) // batch_size)
+
+    def _windows(self, starts: Tensor, batch_size: int, generator: torch.Generator, skip: int) -> Iterator[Batch]:
+        """A pass over running text: one window from a random place in each row."""
+        rows = starts[torch.randperm(len(starts), generator=generator)].to(self.examples.index_device)
+        offsets = torch.randint(self.prepared.shape[0], (len(rows),), generator=generator).to(self.device)
+        for step in range(skip, self.steps(batch_size)):
+            some = slice(step * batch_size, (step + 1) * batch_size)
+            yield windows.shifted(self.inputs(rows[some]), self.inputs(rows[some] + 1), offsets[some])
 
     def epoch(self, batch_size: int, augment: str, seed: int, skip: int = 0) -> Iterator[Batch]:
         """One pass's batches after the first `skip`. They depend on `seed` alone, whatever the device."""
         split, generator = self.splits["train"], torch.Generator().manual_seed(seed)
+        if self.starts is not None:
+            yield from self._windows(self.starts, batch_size, generator, skip)
+            return
         order = torch.randperm(len(split.rows), generator=generator)
         rows, targets = split.rows[order.to(split.rows.device)], split.targets[order.to(self.device)]
         draws = torch.rand(len(rows), 3, generator=generator).to(self.device) if augment != "none" else None
@@ -113,7 +132,7 @@ class Data:
             x = self.inputs(rows[some])
             if draws is not None:
                 x = crop_and_flip(x.permute(0, 2, 3, 1), draws[some], augment == "crop_flip").permute(0, 3, 1, 2)
-            batches = zip(x.split(batch_size), targets[some].split(batch_size), strict=True)
+            batches = zip(x.split(batch_size), self._targets(targets[some]).split(batch_size), strict=True)
             for batch, truth in itertools.islice(batches, max(0, skip - first), None):
                 yield batch.detach(), truth  # no longer a view, so that a model may change it in place
 
@@ -127,8 +146,9 @@ class Data:
         split = self.splits[name]
         size = min(1024, max(16, _VALUES_AT_ONCE // math.prod(self.prepared.shape)))
         if self.prepared.task == "language_model":  # each token has a logit for the whole vocabulary
-            size = max(1, min(size, _TARGETS_AT_ONCE // (self.prepared.shape[0] * self.prepared.outputs)))
+            size = max(1, min(_TOKENS_AT_ONCE, _LOGITS_AT_ONCE // self.prepared.outputs) // self.prepared.shape[0])
         for rows, targets in zip(
             split.rows.split(batch_size or size), split.targets.split(batch_size or size), strict=True
         ):
-            yield self.inputs(rows), targets
+            inputs, truth = self.inputs(rows), self._targets(targets)
+            yield inputs, windows.targets_of(inputs, truth) if self.prepared.stream else truth

@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from actune.errors import DataError
+from actune.errors import DataError, SettingError
 from workers.datasets import DATASETS, dataset_entry
 from workers.datasets.decoding import decode
 from workers.datasets.description import Description, describe
@@ -33,7 +33,11 @@ class Request:
     def __init__(self, dataset: Mapping[str, Any], confined: bool, reading: Mapping[str, Any] | None = None) -> None:
         self.entry = entry = dataset_entry(dataset.get("name"))
         asked = {name: value for name, value in (reading or {}).items() if name in entry.takes and value is not None}
-        self.settings: dict[str, Any] = dict.fromkeys(entry.takes) | DATASETS.complete(dataset) | asked
+        given = DATASETS.complete(dataset)
+        for name, value in asked.items():
+            if dataset.get(name) is not None and given[name] != value:
+                raise SettingError(f"is {given[name]}, but the model needs {value}: leave it out", name)
+        self.settings: dict[str, Any] = dict.fromkeys(entry.takes) | given | asked
         self.sizes = {name: self.settings[f"{name}_size"] for name in SPLITS}
         self._description: Description | None = None
         if "path" in self.settings:

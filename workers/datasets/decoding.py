@@ -14,7 +14,7 @@ from actune.errors import DataError
 from workers.datasets import folds
 from workers.datasets.moments import Rounding, shifted
 from workers.datasets.prepared import DESCRIPTION, EXAMPLES, ORDER, TARGETS, Prepared
-from workers.datasets.source import Array, Source
+from workers.datasets.source import Array, Source, token_dtype
 from workers.datasets.splits import SPLITS, Drawn, draw
 
 
@@ -31,7 +31,9 @@ class _Decoder:
         }
         self.digests = {name: hashlib.sha256() for name in SPLITS}
         self.rounding = Rounding(source.shape)
-        self.dtype = "int64" if source.tokens else ""
+        self.dtype = ""  # else the first chunk decides
+        if source.tokens:
+            self.dtype = token_dtype(source.vocabulary) if source.stream else "int64"
 
     def _stored(self, read: Array, part: str, indices: Array) -> Array:
         self.dtype = self.dtype or ("uint8" if read.dtype == np.uint8 else "float32")
@@ -99,6 +101,7 @@ def _write(
         sizes={name: len(rows) for name, (_, rows) in drawn.items()},
         made=made,
         tokens=source.tokens,
+        stream=source.stream,
         scaling=source.scaling,
         preprocessing=dict(source.preprocessing),
         offset=offset.tolist() if offset.any() else None,

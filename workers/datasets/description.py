@@ -50,6 +50,15 @@ def _target_notes(source: Source, train: Array) -> list[str]:
     ]
 
 
+def _text_notes(source: Source, drawn: Mapping[str, Array]) -> list[str]:
+    length = source.shape[0]
+    train, val, test = (len(targets) * length for targets in drawn.values())
+    return [
+        f"An example is a window of {length} tokens. The splits follow one another in the text: {train:,} tokens for "
+        f"training, {val:,} for validation and the last {test:,} for testing."
+    ]
+
+
 def describe(source: Source, sizes: Mapping[str, int | None]) -> Description:
     classes, targets = source.coded_targets()
     drawn = {name: targets[part][rows] for name, (part, rows) in draw(source, targets, sizes).items()}
@@ -60,6 +69,8 @@ def describe(source: Source, sizes: Mapping[str, int | None]) -> Description:
         notes += _class_notes(classes, counts)
     if source.targets:
         notes += _target_notes(source, drawn["train"])
+    if source.stream:
+        notes += _text_notes(source, drawn)
     return Description(
         task=source.task,
         shape=list(source.shape),

@@ -34,6 +34,7 @@ class Prepared:
     sizes: dict[str, int]
     made: list[str]  # the splits that were drawn from the training data, and did not come with it
     tokens: bool
+    stream: bool = False  # running text: see `Source`
     scaling: Scaling
     preprocessing: dict[str, Any]
     offset: list[float] | None  # already taken from the stored examples, before they were rounded

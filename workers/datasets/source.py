@@ -15,6 +15,7 @@ from actune.scaling import Scaling
 
 Array = NDArray[Any]
 MOST_CLASSES = 30_000
+IGNORED = -100  # a language model's target that counts for nothing
 _CHUNK_VALUES = 2**22
 
 SUBSET_OPTIONS = {
@@ -29,7 +30,9 @@ PATH = Option(str, None, "where the data is, within ACTUNE_DATA_DIR", required=T
 class Part:
     """The examples that came as one split."""
 
-    labels: Array  # class names as text or numbers; for regression, float64 of shape (examples, targets)
+    # Class names as text or numbers. For regression, float64 of shape (examples, targets). For a language model, token
+    # ids of shape (examples, length); or, in a stream, only the one token that follows each example.
+    labels: Array
     read: Callable[[Array], Iterator[Array]]  # ascending indices to chunks of examples; images as (H, W, C)
 
 
@@ -41,6 +44,8 @@ class Source:
     preprocessing: Mapping[str, Any] = field(default_factory=dict)  # how raw data became examples
     task: str = "classification"  # whose kind of targets it has
     tokens: bool = False  # the examples are integers that an embedding looks up
+    vocabulary: int = 0  # for a language model, how many tokens it chooses from
+    stream: bool = False  # the examples follow one another in one running text, whose next tokens are the targets
     scaling: Scaling = "standard"
     targets: Sequence[str] = ()  # for regression, each target's name
     columns: Mapping[str, str] = field(default_factory=dict)  # of a table: each one's kind
@@ -58,15 +63,31 @@ class Source:
         labels = {split: np.searchsorted(known, part.labels) for split, part in self.parts.items()}
         return list(self.names or map(str, known)), labels
 
+    def _token_targets(self, split: str) -> Array:
+        labels = self.parts[split].labels
+        if labels.dtype.kind not in "iu" or labels.shape[1:] != (() if self.stream else self.shape):
+            found = f"{labels.dtype} of shape {labels.shape[1:]}"
+            raise DataError(f"a language model needs a token id for each of the {self.shape[0]} positions, not {found}")
+        if len(strangers := labels[(labels >= self.vocabulary) | ((labels < 0) & (labels != IGNORED))]):
+            raise DataError(
+                f"the {split} data has the target {strangers[0]}: use token ids from 0 to {self.vocabulary - 1}, "
+                f"or {IGNORED} for a position to leave out"
+            )
+        return labels.astype("<i4")
+
     def coded_targets(self) -> tuple[list[str], dict[str, Array]]:
         """The class names, if there are classes, and each part's targets as they are stored."""
         if self.task == "classification":
             classes, labels = self.classes()
             return classes, {split: indices.astype("<i8") for split, indices in labels.items()}
+        if self.task == "language_model":
+            return [], {split: self._token_targets(split) for split in self.parts}
         return [], {split: part.labels.astype("<f8") for split, part in self.parts.items()}
 
     def outputs(self) -> int:
-        """How many values a model gives for one example."""
+        """How many values a model gives for one example, or for one position of it."""
+        if self.task == "language_model":
+            return self.vocabulary
         return len(self.classes()[0] if self.task == "classification" else self.targets)
 
 
@@ -85,6 +106,11 @@ class DatasetEntry(Entry[Source]):
 
 def chunk_rows(shape: Sequence[int]) -> int:
     return max(1, _CHUNK_VALUES // math.prod(shape))
+
+
+def token_dtype(vocabulary: int) -> str:
+    """The smallest that holds every id, of those that torch can index on any device."""
+    return next(name for name in ("uint8", "int16", "int32") if vocabulary - 1 <= np.iinfo(name).max)
 
 
 def in_memory(examples: Array, labels: Array) -> Part:
