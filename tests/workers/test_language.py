@@ -212,10 +212,11 @@ def test_characters_that_training_never_saw_are_scored(read):
     assert run.progress.curves["val_loss"][-1] < run.result["test_loss"] < 20
 
 
-def test_blocks_are_long_and_contiguous(words):
-    total = torch.arange(40 * 128) // 128 * 16.0
+@pytest.mark.parametrize(("blocks", "windows"), [(40, 1024), (20, 30), (7, 1)])
+def test_blocks_are_long_and_contiguous(words, blocks, windows):
+    total = torch.arange(blocks * windows) // windows * 16.0
     measured = {"total": total, "counted": torch.full_like(total, 16)}
-    assert train(words).task.scores("loss", measured, None).tolist() == pytest.approx(list(range(40)))
+    assert train(words).task.scores("loss", measured, None).tolist() == pytest.approx(list(range(blocks)))
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3, 22])  # in a stretch, at its end, in validation, in a later pass

@@ -15,9 +15,10 @@ from workers.batches import Data
 from workers.datasets.source import IGNORED
 from workers.tasks.task import Measured, Model, Task, TaskEntry, linearised
 
-# Neighbouring windows share names and a subject, so only long blocks can be taken as independent.
-_BLOCK_TOKENS = 2048
-_FEWEST_BLOCKS, _MOST_BLOCKS = 16, 1024
+# Names and subjects persist for thousands of tokens, and so does the difference between two models. Blocks are
+# therefore as long as they can be while enough remain to estimate a variance.
+_BLOCK_TOKENS = 2**14
+_FEWEST_BLOCKS, _MOST_BLOCKS = 20, 1024
 _ROUNDING = 1e-3  # of the largest logit
 _PROMPT_TOKENS = 32
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE, _SAMPLE_LOGITS = 32, 240, 2**21
