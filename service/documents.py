@@ -182,6 +182,7 @@ class Preview(BaseModel):
     metric: str
     data: Description
     model: dict[str, Any]
+    training: dict[str, Any] = {}  # with the task's and the model's defaults
     sites: list[str]
     arms: list[PlannedArm]
     seeds: int
@@ -195,6 +196,7 @@ def preview(design: Design, data: Description) -> Preview:
         metric=design.metric.name,
         data=data,
         model=design.arms[0].model,
+        training=design.training,
         sites=design.site_names,
         arms=[PlannedArm(arm=arm.name, sites=arm.sites, tune_trials=plan.budgets[arm.name]) for arm in design.arms],
         seeds=design.seeds,

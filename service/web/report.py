@@ -1,9 +1,22 @@
 """A study's page as one HTML file, with the API's answers inside it."""
 
+import base64
+import posixpath
+import re
+
 from service.analysis.report import Report
 from service.documents import trial_summary
 from service.studies import Studies
-from service.web.assets import SCRIPTS, render
+from service.web.assets import MODULES, render, text
+
+_IMPORT = re.compile(r'(?<= from ")\.[^"]+(?=";$)', re.MULTILINE)
+
+
+def _as_address(name: str) -> str:
+    """A module as a data URL. Nothing can be relative to one, so its imports get the names that the import map has."""
+    folder = posixpath.dirname(name)
+    source = _IMPORT.sub(lambda found: posixpath.normpath(posixpath.join(folder, found[0])), text(name))
+    return "data:text/javascript;base64," + base64.b64encode(source.encode()).decode()
 
 
 def as_html(studies: Studies, report: Report) -> bytes:
@@ -20,4 +33,5 @@ def as_html(studies: Studies, report: Report) -> bytes:
         "answers": {path: answer.model_dump(mode="json") for path, answer in answers.items()},
         "trials": [trial_summary(trial, report.plan.design.metric).model_dump(mode="json") for trial in report.trials],
     }
-    return render("page.html", scripts=SCRIPTS, report=embedded).encode()
+    import_map = {"imports": {name: _as_address(name) for name in MODULES}}
+    return render("page.html", import_map=import_map, report=embedded).encode()

@@ -1,5 +1,6 @@
 """The page, its files, and signing in."""
 
+from typing import Any
 from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -7,9 +8,9 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from actune.errors import NotFound
-from service.api.dependencies import Running, body_of, cookie_name, holder_of, reader, signed_in
+from service.api.dependencies import Document, Running, body_of, cookie_name, holder_of, reader, signed_in
 from service.store.tokens import LIFETIMES, Caller
-from service.web.assets import FILES, SCRIPTS, render
+from service.web.assets import FILES, MODULES, render
 
 router = APIRouter()
 _HEADERS = {
@@ -42,9 +43,10 @@ async def page(request: Request, runtime: Running, token: str | None = None) -> 
         return _sign_in_page("That link has been used, or has expired." if token else None)
     if token:
         return RedirectResponse("./", 303, _HEADERS)
-    return HTMLResponse(render("page.html", scripts=SCRIPTS, caller=caller), headers=_HEADERS)
+    return HTMLResponse(render("page.html", modules=MODULES, caller=caller), headers=_HEADERS)
 
 
+@router.post("/")
 @router.post("/sign-in")
 async def sign_in(request: Request, runtime: Running) -> Response:
     typed = parse_qs((await body_of(request)).decode(errors="replace")).get("token", [""])[0].strip()
@@ -58,7 +60,13 @@ def sign_out(request: Request, response: Response, runtime: Running) -> None:
     response.delete_cookie(cookie_name(request))
 
 
-@router.get("/static/{name}", dependencies=[Depends(reader)])
+@router.post("/parse", dependencies=[Depends(reader)])
+async def parse(document: Document) -> dict[str, Any]:
+    """A pasted study file as JSON, so that the form reads YAML exactly as the server does."""
+    return document
+
+
+@router.get("/static/{name:path}", dependencies=[Depends(reader)])
 async def static(name: str) -> FileResponse:
     if name not in FILES:
         raise NotFound("there is no such file")

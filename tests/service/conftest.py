@@ -1,4 +1,5 @@
 import pytest
+from pages import browser, page, visitor  # noqa: F401 (fixtures)
 from processes import FAULTS, Postgres, Server
 from studies import TINY
 

@@ -1,60 +1,9 @@
-import os
-import shutil
-
 import httpx
-import pytest
 import yaml
-from playwright.sync_api import expect, sync_playwright
-from processes import BROWSER_ARGUMENTS, eventually
+from pages import drawn
+from playwright.sync_api import expect
+from processes import eventually
 from studies import slow
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        assert not os.environ.get("CI"), "Chromium is not installed"
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=BROWSER_ARGUMENTS)
-
-
-@pytest.fixture
-def visitor(browser, server):
-    """A page that fails its test on any script error, dialog, injected element or foreign request."""
-    context, trouble = browser.new_context(base_url=server.url, viewport={"width": 1280, "height": 900}), []
-    context.set_default_timeout(90_000)
-    page = context.new_page()
-    page.on("pageerror", trouble.append)
-    page.on(
-        "dialog",
-        lambda dialog: dialog.accept() if dialog.type == "confirm" else (trouble.append(dialog), dialog.dismiss()),
-    )
-    page.route(
-        lambda url: not url.startswith((server.url, "file:")),
-        lambda route: (trouble.append(route.request.url), route.abort()),
-    )
-    yield page
-    assert not trouble and not page.locator("main img").count()
-    context.close()
-
-
-@pytest.fixture
-def page(visitor, server):
-    visitor.goto("/")
-    visitor.get_by_label("Token").fill(server.token)
-    visitor.keyboard.press("Enter")
-    expect(visitor.get_by_role("heading", name="Studies", exact=True)).to_be_visible()
-    return visitor
-
-
-def drawn(page, title):
-    plot = page.get_by_role("img", name=title, exact=True)
-    plot.scroll_into_view_if_needed()
-    expect(plot.locator("svg").first).to_be_visible()
-    return plot
 
 
 def test_the_link_works_once_and_its_cookie_is_guarded(visitor, server):
@@ -72,23 +21,24 @@ def test_the_link_works_once_and_its_cookie_is_guarded(visitor, server):
 
 def test_a_finished_study_and_its_trials(page, finished):
     name = finished.document["name"]
+    page.goto("/")
     page.locator(f"a[href='#/studies/{finished.id}']").click()
     expect(page.locator("h1")).to_have_text(name)
     expect(page.locator(".lead")).to_have_text(finished.leaderboard().attrs["conclusion"])
     expect(page.get_by_role("region", name="Leaderboard").locator(".interval .span")).to_have_count(7)
     expect(page.get_by_role("region", name="Activation by placement").locator(".cell")).to_have_count(6)
-    expect(page.get_by_role("region", name="Failures")).to_contain_text("not a finite number")
+    expect(page.get_by_role("region", name="Trials that diverged")).to_contain_text("not a finite number")
     expect(drawn(page, "Learning curves")).to_contain_text("=1+1 <img src=x")
     for title in (
         "Effect by depth",
-        "Accuracy against cost",
+        "Score against cost",
         "Search history",
         "What mattered",
         "Parallel coordinates",
     ):
         drawn(page, title)
     page.get_by_role("button", name="Later").click()
-    expect(page.get_by_role("region", name="Trials").locator("td").first).to_have_text("25")
+    expect(page.get_by_role("region", name="Trials", exact=True).locator("td").first).to_have_text("25")
     for arm, title in (
         ("fractional_softplus@late", "Learned parameters over epochs"),
         ("[2J@late", "Gate usage by site"),
@@ -101,6 +51,7 @@ def test_a_finished_study_and_its_trials(page, finished):
 
 def test_a_narrow_dark_screen(page, finished):
     page.set_viewport_size({"width": 360, "height": 700})
+    page.goto("/")
     page.get_by_role("button", name="Dark").click()
     for path, ready in (("new", "trials:"), ("", "CPUs in use"), (f"studies/{finished.id}", "About this study")):
         page.goto(f"/#/{path}")
@@ -112,13 +63,14 @@ def test_a_narrow_dark_screen(page, finished):
 def test_the_form_checks_counts_and_submits(page, server):
     page.goto("/#/new/demo")
     expect(page.get_by_role("status")).to_contain_text("45 trials")
+    page.get_by_text("More:").click()
     page.locator("[name='training.lr']").fill("-1")
     expect(page.locator("[data-path='training.lr']")).to_have_text("must be above 0, got -1")
     expect(page.get_by_role("button", name="Queue the study")).to_be_disabled()
     page.locator("[name='training.lr']").fill("0.01..0.3 log")
     page.locator("[name='name']").fill("it's <i>: #1")
     expect(page.get_by_role("status")).to_contain_text("117 trials")
-    written = yaml.safe_load(page.locator("aside pre").first.inner_text())
+    written = yaml.safe_load(page.locator("aside pre").first.text_content())
     page.get_by_role("button", name="Queue the study").click()
     expect(page.locator("h1")).to_have_text("it's <i>: #1")
     spec = server.client.study(page.url.split("/")[-1]).document["spec"]
@@ -161,6 +113,7 @@ def test_the_report_needs_no_server(visitor, finished, tmp_path):
     expect(visitor.locator("h1")).to_have_text(finished.document["name"])
     expect(visitor.get_by_text(finished.document["execution"]["data"]["fingerprint"])).to_be_visible()
     drawn(visitor, "Learning curves")
+    drawn(visitor, "Decision regions")
     visitor.get_by_role("link", name="fractional_softplus@late").click()
     drawn(visitor, "Learned parameters over epochs")
 

@@ -1,0 +1,67 @@
+// The form's card for the data: which it is, what to predict, and what the server made of it.
+
+import { h, slot } from "../parts/dom.js";
+import { heading } from "../parts/widgets.js";
+import { chosenRow, kindMenu } from "./choices.js";
+import { columnChecklist, columnMenu, columnsIn } from "./columns.js";
+import { textFields } from "./fields.js";
+import { problemPlace } from "./problems.js";
+import { understood } from "./understood.js";
+
+const MENUS = ["target", "group"];
+const LISTS = ["ignore"];
+const RARE_LISTS = ["keep", "categorical"];
+
+function settingsWhere(row, test) {
+  return Object.fromEntries(Object.entries(row?.settings ?? {}).filter(([name, setting]) => test(name, setting)));
+}
+
+// Where the data comes from: its kind, and what that kind cannot do without, such as a path.
+function source(form, row) {
+  const required = settingsWhere(row, (_, setting) => setting.required);
+  return [
+    kindMenu(form, "dataset", form.catalog.datasets, !form.draft.get("dataset") && "choose the data"),
+    row && h("p.muted", {}, row.help),
+    h("div.fields.roomy", {}, textFields(form, "dataset", required)),
+    problemPlace("dataset"),
+  ];
+}
+
+function usualPicks(form, row, columns) {
+  const offered = (names) => names.filter((name) => row?.settings[name]);
+  const menus = offered(MENUS).map((name) => columnMenu(form, name, row.settings[name], columns));
+  const lists = offered(LISTS).map((name) => columnChecklist(form, name, row.settings[name], columns));
+  return h("div.fields.roomy", {}, menus, lists);
+}
+
+function rarePicks(form, row, columns) {
+  const list = (name, options) => columnChecklist(form, name, row.settings[name], columns, options);
+  const lists = RARE_LISTS.filter((name) => row?.settings[name]).map((name) => list(name));
+  return h("div.fields", {}, row?.settings.target?.length && list("target", { hasMenu: true }), lists);
+}
+
+export function dataCard(form) {
+  const row = chosenRow(form, "dataset", form.catalog.datasets);
+  const picked = [...MENUS, ...LISTS, ...RARE_LISTS];
+  const usual = slot("div", (columns) => usualPicks(form, row, columns));
+  const rare = slot("div", (columns) => rarePicks(form, row, columns));
+  const summary = slot("div", (preview) => understood(preview, form.catalog.metrics));
+  const others = settingsWhere(row, (name, setting) => !setting.required && !picked.includes(name));
+  let known = { path: null, columns: null };
+
+  // The last columns that were seen stay on offer while some other mistake stops the server from reading the file.
+  function show(answer) {
+    const path = form.draft.get("dataset.path");
+    known = { path, columns: columnsIn(answer) ?? (known.path === path ? known.columns : null) };
+    const chosen = known.columns && picked.map((name) => form.draft.get(`dataset.${name}`));
+    usual.show(known.columns, chosen);
+    rare.show(known.columns, chosen);
+    summary.show(answer.data && answer);
+  }
+  show({});
+  return {
+    node: h("section.card", {}, heading("Data"), source(form, row), usual, summary),
+    more: row && [h("div.fields", {}, textFields(form, "dataset", others)), rare],
+    show,
+  };
+}

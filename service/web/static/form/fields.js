@@ -1,0 +1,53 @@
+// Fields that edit one setting of the draft. A `setting` is as the catalog describes it.
+// `form` has the `draft`, the `catalog`, `changed()`, and `rebuild(focus)` for a change that alters the fields.
+
+import { h } from "../parts/dom.js";
+import { spaced } from "../parts/format.js";
+import { problemPlace } from "./problems.js";
+import { parsed, typed } from "./values.js";
+
+export function labelled(path, control, title = spaced(path.split(".").at(-1))) {
+  control.setAttribute("aria-describedby", `problem-${path}`);
+  return h("div.field", {}, h("label", {}, title, control), problemPlace(path));
+}
+
+export function textField(form, path, setting, edited = () => {}) {
+  function oninput() {
+    form.draft.set(path, parsed(input.value, setting));
+    edited();
+    form.changed();
+  }
+  const words = setting.kind === "boolean" ? ["true", "false"] : (setting.choices ?? []);
+  const input = h("input", {
+    name: path,
+    value: typed(form.draft.get(path)),
+    placeholder: typed(setting.default),
+    title: setting.help,
+    list: words.length > 0 && `words-${path}`,
+    autocomplete: "off",
+    oninput,
+  });
+  const suggestions = h("datalist", { id: `words-${path}` }, words.map((value) => h("option", { value })));
+  return [labelled(path, input), words.length > 0 && suggestions];
+}
+
+export function textFields(form, path, settings, edited) {
+  return Object.entries(settings).map(([name, setting]) => textField(form, `${path}.${name}`, setting, edited));
+}
+
+// `options` are [value, text] pairs. A value that they lack, as from a pasted spec, is shown all the same.
+export function menu(path, options, chosen, pick) {
+  const known = options.some(([value]) => value === chosen);
+  const all = known ? options : [...options, [chosen, chosen]];
+  const items = all.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return h("select", { name: path, onchange: ({ target }) => pick(target.value) }, items);
+}
+
+export function menuField(form, path, options, picked = () => {}) {
+  function pick(value) {
+    form.draft.set(path, value || undefined);
+    picked();
+    form.rebuild(path);
+  }
+  return labelled(path, menu(path, options, typed(form.draft.get(path)), pick));
+}
