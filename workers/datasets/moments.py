@@ -26,7 +26,7 @@ class Moments:
         self.shape = shape
         self.count, self.mean, self.squares = np.zeros((3, shape[0]))
         self.binary = np.full(shape[0], flags and len(shape) == 1)
-        self.highest = 0.0
+        self.low, self.high = np.full(shape[0], np.inf), np.full(shape[0], -np.inf)
 
     def add(self, chunk: Array) -> None:
         values = _by_channel(chunk, self.shape)
@@ -37,9 +37,14 @@ class Moments:
         self.squares += np.square(values - mean[:, None]).sum(1, where=present) + shift**2 * self.count * count / total
         self.mean += shift * count / total
         self.count += count
-        self.highest = float(values.max(where=present, initial=self.highest))
+        self.low = np.minimum(self.low, values.min(1, where=present, initial=np.inf))
+        self.high = np.maximum(self.high, values.max(1, where=present, initial=-np.inf))
         if self.binary.any():
             self.binary &= ((values == 0) | (values == 1)).all(1)
+
+    @property
+    def highest(self) -> float:
+        return float(self.high.max(initial=0))
 
     def spread(self) -> Array:
         return np.asarray(np.sqrt(self.squares / np.maximum(self.count, 1)))
@@ -47,7 +52,7 @@ class Moments:
     def scale(self) -> Array:
         spread = self.spread()
         # A rare 0/1 feature would become huge, and one that never varied in training says nothing.
-        return np.where(spread > 1e-9 * np.abs(self.mean), 1 / np.where(self.binary | (spread == 0), 1, spread), 0)
+        return np.where(self.high > self.low, 1 / np.where(self.binary | (spread == 0), 1, spread), 0)
 
 
 class Rounding:

@@ -17,6 +17,7 @@ Array = NDArray[Any]
 MOST_CLASSES = 30_000
 IGNORED = -100  # a language model's target that counts for nothing
 _CHUNK_VALUES = 2**22
+_WIDEST_SPAN = 1e30  # of a regression's target, as the errors on test examples are stored in float32
 
 SUBSET_OPTIONS = {
     "train_size": Option(int, None, "train on a subset of this many examples", low=2),
@@ -75,6 +76,15 @@ class Source:
             )
         return labels.astype("<i4")
 
+    def _amounts(self) -> dict[str, Array]:
+        amounts = {split: part.labels.astype("<f8") for split, part in self.parts.items()}
+        spans = np.ptp(np.concatenate(list(amounts.values())), axis=0)
+        for name, span in zip(self.targets, spans, strict=False):
+            if span and not 1 / _WIDEST_SPAN <= span <= _WIDEST_SPAN:
+                limits = f"{1 / _WIDEST_SPAN:g} to {_WIDEST_SPAN:g}"
+                raise DataError(f"the target {show(name)} spans {span:.3g}, outside {limits}: give it in other units")
+        return amounts
+
     def coded_targets(self) -> tuple[list[str], dict[str, Array]]:
         """The class names, if there are classes, and each part's targets as they are stored."""
         if self.task == "classification":
@@ -82,7 +92,7 @@ class Source:
             return classes, {split: indices.astype("<i8") for split, indices in labels.items()}
         if self.task == "language_model":
             return [], {split: self._token_targets(split) for split in self.parts}
-        return [], {split: part.labels.astype("<f8") for split, part in self.parts.items()}
+        return [], self._amounts()
 
     def outputs(self) -> int:
         """How many values a model gives for one example, or for one position of it."""
