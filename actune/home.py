@@ -11,3 +11,7 @@ def home() -> Path:
     from platformdirs import user_data_path
 
     return user_data_path("actune")
+
+
+def data_dir() -> Path:
+    return Path(os.environ.get("ACTUNE_DATA_DIR") or home() / "data").expanduser().resolve()

@@ -10,10 +10,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from actune import model_files
 from actune.adaptation.survey import Survey, survey
 from actune.adaptation.swap import swap
 from actune.errors import SettingError, UnsupportedModelError
-from actune.models import MODELS
+from actune.models import MODELS, is_from_library
 from actune.options import Choice
 from actune.placement import select
 
@@ -128,12 +129,28 @@ def activations_by_site(network: Mapping[str, Any], count: int) -> dict[int, Cho
 def build(network: Mapping[str, Any], shape: tuple[int, ...], outputs: int, *, tokens: bool = False) -> nn.Module:
     """`network` has `model`, and `changes`: a list of `activation` and `placement`.
 
-    It may have `first_rules`, if its sites were numbered by those (see `survey`).
+    It may have `first_rules`, if its sites were numbered by those (see `survey`), and `files` (see `self_contained`).
     The weights depend on torch's random state and the model alone, so arms that share a seed start alike,
     but for the layers that an activation initialises in its own way. It never does so in a model marked `pretrained`.
     """
+    if "files" not in network:
+        return _adapted(network, tuple(shape), outputs, tokens, load=is_from_library(network["model"]))
+    with model_files.unpacked(network["files"]) as id:
+        model = {**network["model"], "id": id}
+        return _adapted({**network, "model": model}, tuple(shape), outputs, tokens, load=False)
+
+
+def self_contained(network: Mapping[str, Any]) -> Mapping[str, Any]:
+    """For a saved model, which has its own weights: `build` then needs neither the hub nor the model's folder."""
+    if not is_from_library(network["model"]):
+        return network
+    return {**network, "files": model_files.packed(network["model"]["id"])}
+
+
+def _adapted(network: Mapping[str, Any], shape: tuple[int, ...], outputs: int, tokens: bool, load: bool) -> nn.Module:
+    """A library's model reads its weights only when its factory is told to `load` them, so a survey reads none."""
     found = survey_network(network, shape, outputs, tokens)
-    model = MODELS.build(network["model"], tuple(shape), outputs)
+    model = MODELS.build(network["model"], shape, outputs, *([True] if load else []))
     choices = activations_by_site(network, len(found.sites))
     if not choices:
         return model

@@ -1,5 +1,6 @@
 """Trained networks that take examples, and give answers, in the data's own terms."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from actune import outputs
 from actune.generation import continuation
 from actune.normalisation import Normaliser
+from actune.subwords import Subwords
 from actune.tokenizers import tokenizer_of
 
 _VALUES_AT_ONCE = 2**20
@@ -45,15 +47,28 @@ class Predictor(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return outputs.prediction(self.network(self._prepared(x)))
 
+    @functools.cached_property
+    def _subwords(self) -> Subwords:
+        return Subwords(self.description["data"]["preprocessing"]["tokenizer"]["definition"])
+
     def encode(self, examples: Any) -> Tensor:
-        """A batch for `forward`, from an array or, for a table's model, from raw rows."""
-        columns = self.description["data"]["preprocessing"].get("columns")
-        if columns and _is_rows(examples):
+        """A batch for `forward`, from an array or, for a table's model, from raw rows or texts."""
+        preprocessing = self.description["data"]["preprocessing"]
+        columns = preprocessing.get("columns")
+        if "texts" in preprocessing and not isinstance(examples, Tensor):
+            from actune.tables import texts
+
+            examples = self._subwords.rows(texts(examples, preprocessing["texts"]), self.shape[0])
+        elif columns and _is_rows(examples):
             from actune.tables import Encoder
 
             dataset = self.description["provenance"]["spec"]["dataset"]
             examples = Encoder(columns, dataset.get("decimal")).encode(examples)
         return examples if isinstance(examples, Tensor) else torch.tensor(np.asarray(examples))
+
+    def inputs(self, examples: Any) -> Tensor:
+        """The examples as `network` takes them: encoded, and scaled as in training."""
+        return self._prepared(self.encode(examples))
 
     def _batch_size(self) -> int:
         return max(1, _VALUES_AT_ONCE // int(np.prod(self.shape)))

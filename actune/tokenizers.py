@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from actune.subwords import Subwords
+
 
 class Tokenizer(Protocol):
     def encode(self, text: str) -> NDArray[Any]: ...
@@ -37,7 +39,7 @@ class Characters:
 
 
 # By the `kind` of a description, whose other keys are the arguments.
-TOKENIZERS: dict[str, Callable[..., Tokenizer]] = {"characters": Characters}
+TOKENIZERS: dict[str, Callable[..., Tokenizer]] = {"characters": Characters, "subwords": Subwords}
 
 
 def tokenizer_of(preprocessing: Mapping[str, Any]) -> Tokenizer | None:

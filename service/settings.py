@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     dashboard_url: str | None = None
     storage: str | None = None
     plugins: Annotated[list[Path], NoDecode] = []
+    models: Annotated[list[str], NoDecode] = []  # patterns of the hub's ids that a request may fetch
     cpus: int | None = Field(default=None, ge=1)
     gpus: int | None = Field(default=None, ge=0)
     max_running: int = Field(default=8, ge=1)
@@ -50,6 +51,11 @@ class Settings(BaseSettings):
     @classmethod
     def _split(cls, value: object) -> object:
         return value.split(os.pathsep) if isinstance(value, str) else value
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _split_patterns(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @classmethod
     def read(cls) -> "Settings":

@@ -5,6 +5,7 @@ from typing import Any
 
 from actune.errors import SettingError
 from actune.models import needs_of
+from actune.models.needs import Needs
 from actune.options import at, unknown
 from search_spaces.metrics import Metric
 from search_spaces.outline import Frame, Outline
@@ -36,7 +37,8 @@ def reading(spec: Spec, dataset: DatasetEntry) -> dict[str, Any]:
     """What the task and the model ask of the data's reader."""
     task, model = _named_task(spec), spec.model or dataset.model
     with at("model"):
-        of_model = needs_of(model).reading if model else {}
+        needs = needs_of(model) if model else Needs()
+    of_model = {**needs.reading, **({"picture_side": needs.picture_side} if needs.picture_side else {})}
     return {**of_model, "task": task_entry(task).targets if task else of_model.get("task")}
 
 
@@ -60,5 +62,5 @@ def outline(spec: Spec, dataset: DatasetEntry, data: Description) -> Outline:
         frame=Frame(tuple(data.shape), data.outputs, data.tokens),
         losses=entry.losses,
         model=dataset.model,
-        training=entry.training,
+        training={**entry.training, **dataset.training},
     )

@@ -15,7 +15,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from actune import saved
+from actune import models, network, saved
 from actune.errors import ActuneError, DataError
 from actune.scaling import Scaling
 from search_spaces.trials import TrialState
@@ -44,6 +44,7 @@ def _load_plugins(*files: tuple[str, str]) -> None:
 
 def _load(order: Order) -> Data:
     recipe, sources = order.recipe, order.sources
+    models.fetch_weights(recipe.network["model"])
     device, scaling = recipe.numerics.device, scaling_for(recipe)
     key = order.data_key, device, recipe.fold, scaling
     if key not in _data:
@@ -90,7 +91,7 @@ def _model_file(run: Run, of_study: dict[str, Any]) -> bytes:
         **of_study,
         "task": recipe.task,
         "metric": recipe.metric,
-        "network": recipe.network,
+        "network": network.self_contained(recipe.network),
         "training": asdict(recipe.training),
         "seed": recipe.seed,
         "test_score": run.result[f"test_{recipe.metric}"],

@@ -96,7 +96,8 @@ def activation_name(module: nn.Module, wrappers: bool = True) -> str | None:
     if type(module) in _MODULES:
         return _MODULES[type(module)]
     if is_known_activation(module) or _is_hand_written(module, wrappers):
-        name = type(module).__name__.replace("PReLU", "Prelu").replace("ReLU", "Relu")
+        name = re.sub(r"(?<=.)Activation$", "", type(module).__name__)  # as transformers names its classes
+        name = re.sub(r"P?ReLU|GELU|SiLU", lambda found: found[0].capitalize(), name)
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     return None
 

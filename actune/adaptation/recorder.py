@@ -64,7 +64,8 @@ class Recorder(TorchFunctionMode):
             module.register_forward_hook(functools.partial(self._leave, path))
             for name in () if path in self.activations else method_names(module):
                 if callable(method := getattr(module, name)):
-                    vars(module)[name] = functools.partial(self._invoke, path, name, method)
+                    # With the method's signature, which some models inspect.
+                    vars(module)[name] = functools.wraps(method)(functools.partial(self._invoke, path, name, method))
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any], poison: bool = False) -> list[Tensor]:
         """With `poison`, what an in-place activation overwrote becomes NaN, to show whether it is read."""

@@ -229,7 +229,9 @@ def wrap(module: nn.Module, name: str, wrapper: Callable[..., Any], *settings: A
     if inner is None and not inspect.isfunction(inspect.getattr_static(module, name)):
         inner = getattr(module, name)  # such as a static method, which takes no `self`
     # A partial, unlike a closure, survives deepcopy and pickle.
-    vars(module)[name] = functools.partial(wrapper, module, inner, *settings)
+    wrapped = functools.partial(wrapper, module, inner, *settings)
+    vars(wrapped)["__wrapped__"] = getattr(module, name)  # for models that inspect a method's signature
+    vars(module)[name] = wrapped
 
 
 def count_within(scope: nn.Module, calls: PerCall) -> None:

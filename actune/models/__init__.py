@@ -2,6 +2,7 @@
 
 from torch import nn
 
+from actune import model_files
 from actune.models import cnn1d, gpt, mlp, pretrained, quadratic, resnet, vgg, vit, zoo
 from actune.models.needs import ModelEntry, Needs
 from actune.options import Choice, Table
@@ -29,6 +30,16 @@ def needs_of(choice: Choice) -> Needs:
     if not isinstance(entry, ModelEntry):
         return Needs()
     return entry.needs({name: given.get(name, option.default) for name, option in entry.options.items()})
+
+
+def is_from_library(choice: Choice) -> bool:
+    """Whether it is one of timm's or Hugging Face's, named by an `id`."""
+    return not isinstance(choice, str) and choice["name"] in tuple(pretrained.ENTRIES)
+
+
+def fetch_weights(choice: Choice) -> None:
+    if is_from_library(choice) and (settings := MODELS.complete(choice))["pretrained"]:
+        model_files.weights(settings["id"])
 
 
 def default_model(shape: tuple[int, ...]) -> dict[str, object]:

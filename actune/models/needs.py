@@ -15,6 +15,7 @@ class Needs:
     reading: Mapping[str, Any] = field(default_factory=dict)  # for readers that take them, such as `context`
     training: Mapping[str, Any] = field(default_factory=dict)  # defaults in place of the task's
     scaling: Scaling | None = None  # of its inputs, if it has a preprocessing of its own
+    picture_side: int | None = None  # that it scales pictures to, so that a reader need not keep large ones smaller
 
 
 @dataclass(frozen=True)

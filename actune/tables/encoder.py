@@ -45,6 +45,32 @@ def _columns_by_name(frame: pd.DataFrame) -> dict[str, list[pd.Series]]:
     return found
 
 
+def _named(frame: pd.DataFrame, wanted: Sequence[str]) -> list[pd.Series]:
+    found = _columns_by_name(frame)
+    names = [same_name(name) for name in wanted]
+    if repeated := [name for name in names if name and len(found.get(name, ())) > 1]:
+        raise DataError(f"the rows have more than one column named {show(repeated[0])}")
+    columns, lacking = [], []
+    for shown, name in zip(wanted, names, strict=True):
+        if found.get(name):
+            columns.append(found[name].pop(0))
+        else:
+            lacking.append(show(shown))
+    if lacking:
+        more = f" and {len(lacking) - 20} more" if len(lacking) > 20 else ""
+        raise DataError(f"the rows lack columns that the model needs: {', '.join(lacking[:20])}{more}")
+    return columns
+
+
+def _is_bare_text(rows: Any, name: str) -> bool:
+    """A Series is a column of texts, unless it is a row that has the column `name`."""
+    if isinstance(rows, pd.Series):
+        return same_name(name) not in [same_name(label) for label in rows.index if isinstance(label, str)]
+    if isinstance(rows, list | tuple | np.ndarray):
+        return all(map(pd.api.types.is_scalar, rows))
+    return isinstance(rows, str)
+
+
 def _cells(feature: Feature, series: pd.Series) -> pa.Array:
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = pd.Series(np.asarray(series))
@@ -54,6 +80,17 @@ def _cells(feature: Feature, series: pd.Series) -> pa.Array:
         series = series.map(str, na_action="ignore").astype("string")
     cells = pa.array(series, from_pandas=True)
     return as_text(feature.name, cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
+
+
+def texts(rows: Any, names: Sequence[str]) -> list[list[str]]:
+    """The cells of these columns. Where there is only one, `rows` may also be a text, or several."""
+    if len(names) == 1 and _is_bare_text(rows, names[0]):
+        rows = {names[0]: [rows] if isinstance(rows, str) else list(rows)}
+    frame = _as_frame(rows)
+    if not len(frame):
+        return [[] for _ in names]
+    columns = zip(names, _named(frame, names), strict=True)
+    return [_cells(Feature(name, categories=[]), series).to_pylist() for name, series in columns]
 
 
 class Encoder:
@@ -68,7 +105,7 @@ class Encoder:
         frame = _as_frame(frame)
         if not len(frame):
             return np.empty((0, sum(feature.width for feature in self.features)))
-        columns = self._columns(frame)
+        columns = _named(frame, [feature.name for feature in self.features])
         cells = [_cells(feature, series) for feature, series in zip(self.features, columns, strict=True)]
         written = {
             place: number_kinds(cells[place])
@@ -81,22 +118,6 @@ class Encoder:
             decimal = self._decimal(feature, cells[place], written[place], shown) if place in written else "."
             blocks.append(feature.encode(cells[place], decimal))
         return np.concatenate(blocks, axis=1, dtype=np.float64)
-
-    def _columns(self, frame: pd.DataFrame) -> list[pd.Series]:
-        found = _columns_by_name(frame)
-        names = [same_name(feature.name) for feature in self.features]
-        if repeated := [name for name in names if name and len(found.get(name, ())) > 1]:
-            raise DataError(f"the rows have more than one column named {show(repeated[0])}")
-        columns, lacking = [], []
-        for feature, name in zip(self.features, names, strict=True):
-            if found.get(name):
-                columns.append(found[name].pop(0))
-            else:
-                lacking.append(show(feature.name))
-        if lacking:
-            more = f" and {len(lacking) - 20} more" if len(lacking) > 20 else ""
-            raise DataError(f"the rows lack columns that the model needs: {', '.join(lacking[:20])}{more}")
-        return columns
 
     def _decimal(self, feature: Feature, cells: pa.Array, kinds: Mapping[str, Array], shown: set[str]) -> str:
         """The mark that the column shows, else the one that was given, else the one that the other columns show."""

@@ -13,6 +13,7 @@ from actune.tables.features import Feature
 from workers.datasets.time_columns import TimeColumn
 
 MOST_CATEGORIES = 1000
+WITH_TOKENIZER = "choose a model with a tokenizer, such as {name: huggingface, id: distilbert/distilbert-base-uncased}"
 
 
 class Column:
@@ -54,6 +55,10 @@ class Column:
         return self.numeric * 2 > self.present
 
     @property
+    def has_words(self) -> bool:
+        return not self.is_numeric and not (self.times and self.times.share > 0.5)
+
+    @property
     def has_too_many_texts(self) -> bool:
         return len(self.values) > min(MOST_CATEGORIES, max(20, self.present * 0.9))
 
@@ -82,7 +87,8 @@ class Column:
         if self.has_too_many_texts:
             raise DataError(
                 f"column {show(self.name)} has too many different texts to be a category, such as "
-                f"{show(min(self.values))}: list it under `ignore`, or turn it into numbers"
+                f"{show(min(self.values))}: list it under `ignore`, or turn it into numbers. "
+                f"To learn from free text, {WITH_TOKENIZER}"
             )
         return Feature(self.name, sorted(self.values), self.has_missing)
 

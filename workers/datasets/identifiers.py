@@ -114,9 +114,7 @@ class Numbering:
 
     def names_rows(self, column: Column) -> bool:
         """Whether it holds texts that tell the rows apart, and not sentences, amounts with units, or times."""
-        if column.is_numeric or column.unrepeated < _NEARLY_ALL * column.present:
-            return False
-        if column.times and column.times.share > 0.5:
+        if not column.has_words or column.unrepeated < _NEARLY_ALL * column.present:
             return False
         if self.is_identifier or self.may_be_identifier or _PERSONAL.fullmatch(self.words):
             return column.has_too_many_texts or (self.is_identifier and len(column.values) == column.present)

@@ -21,13 +21,13 @@ from workers.datasets.split_names import SPLIT_OPTIONS
 _LARGEST_KEPT, _RESIZED = 224, 128
 
 
-def _natural_size(files: list[str]) -> Size:
-    """The usual size if there is one and it is small, else a square."""
+def _natural_size(files: list[str], wanted: int | None) -> Size:
+    """The usual size if there is one and it is small, else a square. `wanted` is the side that the model scales to."""
     sizes = [size_of(path) for path in files[:: max(1, len(files) // 16)]]
     usual, count = Counter(sizes).most_common(1)[0]
-    if count * 2 > len(sizes) and max(usual) <= _LARGEST_KEPT:
+    if count * 2 > len(sizes) and max(usual) <= max(_LARGEST_KEPT, wanted or 0):
         return usual
-    side = min(statistics.median_low(map(min, sizes)), _RESIZED)
+    side = min(statistics.median_low(map(min, sizes)), max(_RESIZED, wanted or 0))
     return side, side
 
 
@@ -43,14 +43,14 @@ def _read(files: list[str], size: Size, scale: Scale, indices: Array) -> Iterato
             yield from pool.map(load, batches[start : start + threads])
 
 
-def _source(layout: Layout, size: int | None, left_out: Mapping[str, str]) -> Source:
+def _source(layout: Layout, size: int | None, left_out: Mapping[str, str], wanted: int | None = None) -> Source:
     labels, files = {}, {}
     for split in layout.splits:
         examples = layout.examples(split)
         labels[split] = np.array([name for name, _ in examples])
         files[split] = [path for _, path in examples]
     scale = Scale([path for paths in files.values() for path in paths])
-    sides = (size, size) if size else _natural_size(files["train"])
+    sides = (size, size) if size else _natural_size(files["train"], wanted)
     values = "values as stored" if scale.as_stored else "0 to 255"
     return Source(
         (3, *sides),
@@ -78,10 +78,11 @@ def image_folder(
     train_split: str | None = None,
     val_split: str | None = None,
     test_split: str | None = None,
+    picture_side: int | None = None,
 ) -> Source:
     top, left_out = scan(path, ignore)
     layout = find_layout(top, {"train": train_split, "val": val_split, "test": test_split})
-    return _source(layout, size, left_out)
+    return _source(layout, size, left_out, picture_side)
 
 
 def size_option(default: int | None) -> Option:
@@ -98,4 +99,5 @@ ENTRY = DatasetEntry(
         **SPLIT_OPTIONS,
         **SUBSET_OPTIONS,
     },
+    takes=("picture_side",),
 )

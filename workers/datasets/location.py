@@ -7,15 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from actune.errors import DataError
-from actune.home import home
+from actune.home import data_dir as data_dir
 from actune.options import show
 from workers.datasets.source import is_hidden
 
 _DEEPEST = 32
-
-
-def data_dir() -> Path:
-    return Path(os.environ.get("ACTUNE_DATA_DIR") or home() / "data").expanduser().resolve()
 
 
 def files_below(folder: Path, root: Path | None = None, depth: int = 0) -> Iterator[os.DirEntry[str]]:

@@ -1,9 +1,11 @@
 """Reads a table twice in chunks: to learn its columns, then to encode them."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +13,14 @@ from actune.errors import DataError
 from actune.options import show
 from actune.tables.cells import numbered_name, same_name
 from actune.tables.features import Feature
-from workers.datasets.columns import Column, usual_decimal
+from workers.datasets.columns import WITH_TOKENIZER, Column, usual_decimal
 from workers.datasets.headers import unknown_column
 from workers.datasets.identifiers import Numbering
 from workers.datasets.labels import Labels, Target, read_labels
 from workers.datasets.source import Array, Part, Source, chunk_rows, picked
 from workers.datasets.spellings import twins, without_slips
 from workers.datasets.table_files import open_table
+from workers.datasets.text_columns import Texts, find_text
 
 _MOST_FEATURES = 100_000
 _ROW_NUMBERS = "row numbers (list it under `keep` to use it)"
@@ -37,6 +40,16 @@ class Settings:
     decimal: str | None
     date_order: str | None
     encoding: str
+    texts: list[str]
+    tokenizer: str | None = None  # the id of the model that has it
+    context: int | None = None
+
+
+class _Inputs(NamedTuple):
+    width: int
+    encoded: Callable[[], Iterator[Array]]  # every row, in chunks
+    kinds: dict[int, str]  # of the columns used, by place
+    preprocessing: dict[str, Any]
 
 
 def _shown_names(names: list[str]) -> list[str]:
@@ -62,8 +75,10 @@ class TableReader:
 
         self.targets = {place: Target(self.names[place]) for place in self._target_places()}
         self.categorical = set(self._places_of(settings.categorical))
-        self.kept = set(self._places_of(settings.keep))
+        self.texts = self._places_of(settings.texts)
+        self.kept = {*self._places_of(settings.keep), *self.texts}
         ignored = set(self._places_of(settings.ignore)) - set(self.targets)
+        self._check_texts(ignored)
         if both := ignored & self.kept:
             raise DataError(f"column {show(self.names[min(both)])} is under both `ignore` and `keep`")
         self.left_out = {**self.file.left_out, **{self.names[place]: "listed under `ignore`" for place in ignored}}
@@ -89,6 +104,15 @@ class TableReader:
         if len(set(places)) < len(places):
             raise DataError("`target` names a column twice")
         return places
+
+    def _check_texts(self, ignored: set[int]) -> None:
+        if self.texts and not self.settings.tokenizer:
+            raise DataError(f"`text` is set, but the model has no tokenizer: {WITH_TOKENIZER}")
+        if len(set(self.texts)) < len(self.texts):
+            raise DataError("`text` names a column twice")
+        for setting, places in (("target", self.targets), ("ignore", ignored)):
+            if both := set(self.texts) & set(places):
+                raise DataError(f"column {show(self.names[min(both)])} is under both `{setting}` and `text`")
 
     def _survey(self) -> None:
         rows = 0
@@ -142,27 +166,34 @@ class TableReader:
                     "If its numbers are only names, list it under `categorical` or `ignore`."
                 )
 
-    def _settle(self) -> tuple[Labels, dict[int, Feature], dict[int, str]]:
-        """The labels, then each used column's feature and decimal mark."""
-        settings, targets = self.settings, list(self.targets.values())
-        self._leave_out_blanks()
-        decimal = settings.decimal or usual_decimal(self.columns.values(), self.file.delimiter)
-        labels = read_labels(targets, settings.task, decimal, settings.exact_labels)
-        self._leave_out_identifiers(labels)
+    def _settle_features(self, decimal: str | None) -> tuple[dict[int, Feature], dict[int, str]]:
+        """Each used column's feature and decimal mark."""
         features, decimals = {}, {}
         for place, column in self.columns.items():
-            features[place] = column.feature(place in self.categorical, settings.date_order)
+            features[place] = column.feature(place in self.categorical, self.settings.date_order)
             decimals[place] = column.decimal(decimal) if features[place].kind == "number" else "."
             if pair := twins(features[place].categories or [], without_slips):
                 self.notes.append(f"In column {show(column.name)}, {pair} are two categories. Is one a misspelling?")
-        return labels, features, decimals
+        return features, decimals
 
-    def source(self) -> Source:
-        self._survey()
+    def _settle_texts(self) -> list[int]:
+        places = self.texts or find_text(self.columns)
+        if empty := [place for place in places if place not in self.columns]:
+            raise DataError(f"column {show(self.names[empty[0]])} is empty")
+        for place in sorted(self.columns.keys() - set(places)):
+            self._leave_out(place, "the model reads only text")
+        return places
+
+    @contextlib.contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
         try:
-            labels, features, decimals = self._settle()
+            yield
         except DataError as error:
             raise DataError(f"{self.name}{',' if str(error).startswith('row ') else ':'} {error}") from None
+
+    def _features(self, decimal: str | None) -> _Inputs:
+        with self._naming_the_file():
+            features, decimals = self._settle_features(decimal)
         width = sum(feature.width for feature in features.values())
         if not width:
             reasons = "".join(f"; {show(name)}: {reason}" for name, reason in list(self.left_out.items())[:10])
@@ -181,13 +212,34 @@ class TableReader:
                     ]
                     yield np.concatenate(blocks, axis=1, dtype=np.float64)
 
-        kinds = {place: feature.kind for place, feature in features.items()} | dict.fromkeys(self.targets, "target")
+        kinds = {place: feature.kind for place, feature in features.items()}
+        return _Inputs(width, encoded, kinds, {"columns": [feature.describe() for feature in features.values()]})
+
+    def _tokens(self, model: str) -> _Inputs:
+        with self._naming_the_file():
+            places = self._settle_texts()
+        texts = Texts(self.file, places, model, self.settings.context)
+        self.notes += texts.notes
+        preprocessing = {"texts": [self.columns[p].name for p in places], "tokenizer": texts.tokenizer.describe()}
+        return _Inputs(texts.length, texts.encoded, dict.fromkeys(places, "text"), preprocessing)
+
+    def source(self) -> Source:
+        settings, targets = self.settings, list(self.targets.values())
+        self._survey()
+        with self._naming_the_file():
+            self._leave_out_blanks()
+            decimal = settings.decimal or usual_decimal(self.columns.values(), self.file.delimiter)
+            labels = read_labels(targets, settings.task, decimal, settings.exact_labels)
+            self._leave_out_identifiers(labels)
+        inputs = self._tokens(settings.tokenizer) if settings.tokenizer else self._features(decimal)
+        kinds = inputs.kinds | dict.fromkeys(self.targets, "target")
         return Source(
-            (width,),
-            {"train": Part(labels.values, lambda indices: picked(encoded(), indices))},
-            preprocessing={"columns": [feature.describe() for feature in features.values()]},
+            (inputs.width,),
+            {"train": Part(labels.values, lambda indices: picked(inputs.encoded(), indices))},
+            preprocessing=inputs.preprocessing,
             task=labels.task,
-            targets=[target.name for target in self.targets.values()] if labels.task == "regression" else (),
+            tokens=bool(settings.tokenizer),
+            targets=[target.name for target in targets] if labels.task == "regression" else (),
             columns={self.names[place]: kinds[place] for place in sorted(kinds)},
             left_out=self.left_out,
             notes=[*self.notes, *labels.notes],

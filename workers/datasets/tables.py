@@ -7,17 +7,20 @@ from actune.options import Option
 from workers.datasets.source import PATH, SUBSET_OPTIONS, DatasetEntry, Source
 
 
-def table(path: Path, target: str | list[str], task: str | None = None, **options: Any) -> Source:
+def table(
+    path: Path, target: str | list[str], task: str | None = None, text: str | list[str] | None = None, **options: Any
+) -> Source:
     from workers.datasets.table_reader import Settings, TableReader  # it loads pandas and pyarrow
 
     targets = [target] if isinstance(target, str) else target
     known_task = task if task in ("classification", "regression") else None
-    return TableReader(path, Settings(targets=targets, task=known_task, **options)).source()
+    texts = [text] if isinstance(text, str) else text or []
+    return TableReader(path, Settings(targets=targets, task=known_task, texts=texts, **options)).source()
 
 
 ENTRY = DatasetEntry(
     table,
-    "your CSV, TSV or Parquet table, with numbers, categories, dates and missing values",
+    "your CSV, TSV or Parquet table, with numbers, categories, dates, text and missing values",
     {
         "path": PATH,
         "target": Option(
@@ -27,6 +30,9 @@ ENTRY = DatasetEntry(
         "ignore": Option(str, [], "columns to leave out", length=(0, 1000)),
         "keep": Option(str, [], "columns to use although they look like row numbers", length=(0, 1000)),
         "categorical": Option(str, [], "columns whose numbers or dates are only names", length=(0, 1000)),
+        "text": Option(
+            str, None, "for a model with a tokenizer, the column to read, or a pair", length=(1, 2), or_one=True
+        ),
         "exact_labels": Option(bool, False, "take every different text in the target for a class, even NA"),
         "decimal": Option(str, None, "the decimal mark, where the file does not show it", choices=(".", ",")),
         "date_order": Option(
@@ -38,5 +44,5 @@ ENTRY = DatasetEntry(
         "encoding": Option(str, "utf-8-sig", "the text encoding, such as cp1252 or utf-16"),
         **SUBSET_OPTIONS,
     },
-    takes=("task",),
+    takes=("task", "tokenizer", "context"),
 )

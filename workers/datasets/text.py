@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 
 from actune.errors import DataError
 from actune.options import Option
+from actune.subwords import Subwords, vocabulary
 from actune.tokenizers import Characters, code_points
 from workers.datasets.source import PATH, SUBSET_OPTIONS, Array, DatasetEntry, Source, in_memory, token_dtype
 
@@ -19,6 +21,7 @@ Pieces = Callable[[], Iterable[str]]  # gives a text from its start, a piece at 
 
 _CONTEXT = 64
 _PIECE = 2**20
+_STRETCH, _BEFORE_A_WORD = 2**16, re.compile(r"(?<=\S) \S")
 _MOST_BYTES = 2 * 2**30
 _MOST_CHARACTERS = 2**15  # different ones
 
@@ -77,6 +80,33 @@ def by_characters(pieces: Pieces) -> Tokenised:
     return Tokenised(ids=ids, vocabulary=len(characters), tokenizer=description, unit="characters")
 
 
+def _stretches(pieces: Pieces) -> Iterator[str]:
+    """A tokenizer needs much memory for each token, so it is given short stretches, cut where no token is."""
+    rest = ""
+    for piece in pieces():
+        rest, start = rest + piece, 0
+        while len(rest) - start > _STRETCH:
+            gap = _BEFORE_A_WORD.search(rest, start + _STRETCH // 2, start + _STRETCH)
+            end = gap.start() if gap else start + _STRETCH
+            yield rest[start:end]
+            start = end
+        rest = rest[start:]
+    yield rest
+
+
+def by_subwords(pieces: Pieces, model: str) -> Tokenised:
+    """With the tokenizer of the pretrained model that has this id."""
+    tokenizer, size = Subwords.of_model(model), vocabulary(model)
+    ids = np.concatenate([tokenizer.encode(stretch).astype(token_dtype(size)) for stretch in _stretches(pieces)])
+    if not len(ids):
+        raise DataError("the text is empty")
+    return Tokenised(ids=ids, vocabulary=size, tokenizer=tokenizer.describe(), unit="tokens")
+
+
+def _tokenised(pieces: Pieces, model: str | None) -> Tokenised:
+    return by_subwords(pieces, model) if model else by_characters(pieces)
+
+
 def in_windows(text: Tokenised, context: int | None) -> Source:
     """What is left after the last whole window is not used."""
     context = context or _CONTEXT
@@ -94,17 +124,17 @@ def in_windows(text: Tokenised, context: int | None) -> Source:
     )
 
 
-def text(path: Path, context: int | None, encoding: str) -> Source:
+def text(path: Path, context: int | None, encoding: str, tokenizer: str | None) -> Source:
     _check_file(path)
-    return in_windows(by_characters(functools.partial(_pieces, path, encoding)), context)
+    return in_windows(_tokenised(functools.partial(_pieces, path, encoding), tokenizer), context)
 
 
-def python_reference(_: Path, context: int | None) -> Source:
+def python_reference(_: Path, context: int | None, tokenizer: str | None) -> Source:
     from pydoc_data.topics import topics
 
     # Some topics contain others, which would put test text among the training text.
     paragraphs = dict.fromkeys(part.strip("\n") for topic in topics.values() for part in topic.split("\n\n"))
-    return in_windows(by_characters(lambda: ["\n\n".join(paragraphs)]), context)
+    return in_windows(_tokenised(lambda: ["\n\n".join(paragraphs)], tokenizer), context)
 
 
 _OPTIONS = {
@@ -116,16 +146,16 @@ _MODEL = {"name": "gpt", "depth": 2, "width": 64}
 ENTRIES = {
     "text": DatasetEntry(
         text,
-        "your text file, for a language model that predicts each next character",
+        "your text file, for a language model that predicts each next character, or each token of a pretrained model",
         {"path": PATH, "encoding": Option(str, "utf-8", "the text encoding, such as cp1252 or utf-16"), **_OPTIONS},
-        takes=("context",),
+        takes=("context", "tokenizer"),
         model=_MODEL,
     ),
     "python_reference": DatasetEntry(
         python_reference,
         "the text of Python's own help topics (Python Software Foundation); it differs between Python versions",
         _OPTIONS,
-        takes=("context",),
+        takes=("context", "tokenizer"),
         model=_MODEL,
     ),
 }
