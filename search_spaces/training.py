@@ -6,7 +6,8 @@ from typing import Any
 
 from actune.options import Option
 
-_DEFAULT_LR = {"sgd": 0.05, "adamw": 0.003}
+MOST_BATCH = 65_536
+_DEFAULT_LR = {"sgd": 0.05, "adamw": 0.003, "lbfgs": 1.0}
 _SCORINGS = 10  # of a run that is counted in steps
 
 
@@ -20,9 +21,13 @@ class Training:
 
     epochs: int = _setting(int, 10, "passes over the training split", low=1, high=10_000)
     steps: int | None = _setting(int, None, "updates in all, in place of `epochs`", low=1, high=10**8)
-    batch_size: int = _setting(int, 128, "examples in each step", low=2, high=65_536)
-    optimizer: str = _setting(str, "sgd", "SGD with Nesterov momentum, or AdamW", choices=tuple(_DEFAULT_LR))
-    lr: float = _setting(float, None, "the schedule's peak; by default 0.05 for sgd and 0.003 for adamw", above=0)
+    batch_size: int = _setting(int, 128, "examples in each step", low=2, high=MOST_BATCH)
+    optimizer: str = _setting(
+        str, "sgd", "SGD with Nesterov momentum, AdamW, or L-BFGS on the whole split", choices=tuple(_DEFAULT_LR)
+    )
+    lr: float = _setting(
+        float, None, "the schedule's peak; by default 0.05 for sgd, 0.003 for adamw and 1 for lbfgs", above=0
+    )
     momentum: float = _setting(float, 0.9, "for adamw, its first beta", low=0, below=1)
     beta2: float = _setting(float, 0.999, "adamw's second beta", low=0, below=1)
     weight_decay: float = _setting(float, 5e-4, "never applied to an activation's parameters", low=0)
@@ -37,6 +42,11 @@ class Training:
         "by default the task's; for classes, squared error is against one-hot targets",
         choices=("cross_entropy", "squared_error", "absolute_error"),
     )
+
+    @property
+    def full_batch(self) -> bool:
+        """Whether every step is on the whole training split, which is then computed `batch_size` at a time."""
+        return self.optimizer == "lbfgs"
 
 
 TRAINING: dict[str, Option] = {setting.name: setting.metadata["option"] for setting in fields(Training)}

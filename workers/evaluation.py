@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from workers.batches import Data
-from workers.tasks.task import Model, Task
+from workers.tasks.task import Measured, Model, Task
 
 _LATENCY_BATCH = 32
 
@@ -19,6 +19,10 @@ class Scores:
     each: Tensor  # the independent scores behind the study's metric
 
 
+def joined(batches: list[Measured]) -> Measured:
+    return {name: torch.cat([batch[name] for batch in batches]).cpu() for name in batches[0]}
+
+
 def evaluate(model: Model, task: Task, split: str, others: Iterable[str]) -> Generator[None, None, Scores]:
     """Yields after each batch. `others` are metrics to compute beside the study's."""
     batches = []
@@ -26,7 +30,7 @@ def evaluate(model: Model, task: Task, split: str, others: Iterable[str]) -> Gen
         with torch.no_grad():
             batches.append(task.measure(model, inputs, targets))
         yield
-    measured = {name: torch.cat([batch[name] for batch in batches]).cpu() for name in batches[0]}
+    measured = joined(batches)
     truth = task.data.splits[split].targets.cpu()
     scores = {metric: task.scores(metric, measured, truth) for metric in dict.fromkeys([*others, task.metric])}
     means = {name: float(values.double().mean()) for name, values in ({"loss": measured["loss"]} | scores).items()}

@@ -4,12 +4,12 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from actune import learning
 from search_spaces.example_scores import pack
@@ -61,7 +61,8 @@ class Run:
 
     def __post_init__(self) -> None:
         training = self.recipe.training
-        self.steps = training.steps or training.epochs * self.data.steps(training.batch_size)
+        steps_in_pass = 1 if training.full_batch else self.data.steps(training.batch_size)
+        self.steps = training.steps or training.epochs * steps_in_pass
         self.loss_sum = torch.zeros((), device=self.data.device)  # of this epoch's steps
 
     def advance(self) -> Iterator[None]:
@@ -107,15 +108,36 @@ class Run:
         self.model.train()
         learning.begin_epoch(self.model, progress.epoch)
         first, end = self._steps_before(progress.epoch) + progress.step, self._steps_before(progress.epoch + 1)
-        batches = self.data.shuffled(training.batch_size, training.augment, self.recipe.seed, first)
-        for step, (inputs, targets) in enumerate(itertools.islice(batches, end - first), first):
-            gradients = functools.partial(self.passes.gradients, inputs, targets)
+        for step, gradients in enumerate(itertools.islice(self._gradients(first), end - first), first):
             loss = self.optimizer.step(gradients, lr_share(training, step, self.steps))
             if step == 0:
                 progress.first_loss = float(loss)
             self.loss_sum += loss
             progress.step += 1
             yield
+
+    def _gradients(self, first: int) -> Iterator[Callable[[], Tensor]]:
+        """For each step from `first` on, what computes its gradients and gives its loss."""
+        training = self.recipe.training
+        if training.full_batch:
+            return itertools.repeat(self._gradients_of_all)
+        batches = self.data.shuffled(training.batch_size, training.augment, self.recipe.seed, first)
+        return (functools.partial(self.passes.gradients, *batch) for batch in batches)
+
+    def _gradients_of_all(self) -> Tensor:
+        """The mean over batches of one size, which are the same every time."""
+        count = len(self.data.splits["train"].rows)
+        size = max(2, count // math.ceil(count / self.recipe.training.batch_size))
+        losses, sums = [], dict[nn.Parameter, Tensor]()
+        for inputs, targets in self.data.epoch(size, "none", self.recipe.seed):
+            losses.append(self.passes.gradients(inputs, targets).clone())
+            for parameter in self.model.parameters():
+                if parameter.grad is not None:  # a fast path overwrites it, where autograd would add to it
+                    sums[parameter] = sums.get(parameter, 0) + parameter.grad
+                    parameter.grad = None
+        for parameter, total in sums.items():
+            parameter.grad = total / len(losses)
+        return torch.stack(losses).mean()
 
     def _test(self) -> Generator[None, None, dict[str, Any]]:
         scores = yield from self._scores("test", self.task.reported)

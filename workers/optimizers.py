@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from actune.learning import parameter_groups
 from search_spaces.training import Training
+from workers.lbfgs import LBFGS
 
 
 class Optimizer(Protocol):
@@ -74,4 +75,4 @@ class Fused:
             tensor.copy_(state[name])
 
 
-OPTIMIZERS: dict[str, Callable[[nn.Module, Training], Optimizer]] = {"sgd": Fused, "adamw": Fused}
+OPTIMIZERS: dict[str, Callable[[nn.Module, Training], Optimizer]] = {"sgd": Fused, "adamw": Fused, "lbfgs": LBFGS}

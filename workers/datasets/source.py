@@ -112,6 +112,7 @@ class DatasetEntry(Entry[Source]):
     takes: tuple[str, ...] = ()
     metric: str | None = None  # the default, if not its task's
     model: Mapping[str, Any] | None = None  # the default, where an example's shape does not settle it
+    training: Mapping[str, Any] = field(default_factory=dict)  # defaults in place of the task's
 
 
 def chunk_rows(shape: Sequence[int]) -> int:

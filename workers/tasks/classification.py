@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from actune.errors import DataError
+from actune.normalisation import Normaliser
 from actune.outputs import class_logits
 from search_spaces.metrics import METRICS
 from workers.batches import Data
@@ -14,6 +15,7 @@ from workers.tasks.task import Measured, Model, Task, TaskEntry
 
 _REGION_POINTS = 60
 _SHOWN_EXAMPLES = 300
+_SHOWN_CLASSES, _OTHER = 30, "other"
 
 
 def _squared_error(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
@@ -43,6 +45,18 @@ def _auc(evidence: Tensor, positive: Tensor) -> Tensor:
 def _balanced(correct: Tensor, labels: Tensor) -> Tensor:
     counts = labels.bincount()
     return correct.double() * len(labels) / (counts[labels] * counts.count_nonzero())
+
+
+def _shown_classes(classes: list[str], labels: Tensor) -> tuple[list[str], Tensor]:
+    """Their names, and each class's place among those. Of too many, the rarest in `labels` become one."""
+    if len(classes) <= _SHOWN_CLASSES:
+        return classes, torch.arange(len(classes), device=labels.device)
+    by_count = labels.bincount(minlength=len(classes)).argsort(descending=True, stable=True).tolist()
+    named = [label for label in by_count if classes[label] != _OTHER]
+    shown = sorted(named[: _SHOWN_CLASSES - 1])
+    places = labels.new_full([len(classes)], len(shown))
+    places[shown] = torch.arange(len(shown), device=labels.device)
+    return [*(classes[label] for label in shown), _OTHER], places
 
 
 class Classification(Task):
@@ -88,10 +102,22 @@ class Classification(Task):
         return torch.stack([_auc(measured["log_odds"][:, label], targets == label) for label in present]).mean(0)
 
     def picture(self, model: Model, kept: bool) -> dict[str, Any] | None:
-        """For data in a plane: the predicted class over a grid, and some validation points, in the data's units."""
         normaliser = self.data.normaliser
-        if self.data.prepared.shape != [2] or normaliser is None or not normaliser.scale.all():
-            return None
+        if self.data.prepared.shape == [2] and normaliser is not None and normaliser.scale.all():
+            return self._regions(model, normaliser)
+        return self._confusion(model) if kept else None
+
+    def _confusion(self, model: Model) -> dict[str, Any]:
+        """Validation examples, counted by true class and then by predicted class."""
+        labels = self.data.splits["val"].targets
+        predicted = torch.cat([self._logits(model, inputs).argmax(1) for inputs, _ in self.data.in_order("val")])
+        names, places = _shown_classes(self.data.prepared.classes, labels)
+        cells = places[labels] * len(names) + places[predicted]
+        counts = cells.bincount(minlength=len(names) ** 2).view(len(names), -1)
+        return {"kind": "confusion", "classes": names, "counts": counts.tolist()}
+
+    def _regions(self, model: Model, normaliser: Normaliser) -> dict[str, Any]:
+        """For data in a plane: the predicted class over a grid, and some validation points, in the data's units."""
         points, labels = (torch.cat(parts) for parts in zip(*self.data.in_order("val"), strict=True))
         axes = [torch.linspace(float(v.min()) - 0.3, float(v.max()) + 0.3, _REGION_POINTS).to(v) for v in points.T]
         predicted = self._logits(model, torch.cartesian_prod(*axes)).argmax(1).view(_REGION_POINTS, -1).T

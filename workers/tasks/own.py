@@ -13,8 +13,21 @@ from workers.batches import Data
 from workers.tasks.task import Measured, Model, Task, TaskEntry, linearised
 
 
-def _as_float32(targets: Tensor) -> Tensor:
-    return targets.float() if targets.is_floating_point() else targets
+def _copies(inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """A user's function may change what it is given. Amounts become float32, as the model's outputs are."""
+    return inputs.detach().clone(), targets.to(
+        torch.float32 if targets.is_floating_point() else targets.dtype, copy=True
+    )
+
+
+def _described(value: object) -> str:
+    return f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
+
+
+def _one_value(function: str, value: object) -> Tensor:
+    if not isinstance(value, Tensor) or value.numel() != 1:
+        raise ActuneError(f"a task's `{function}` must give a tensor with one value, but gave {_described(value)}")
+    return value.reshape(())
 
 
 class Own(Task):
@@ -25,28 +38,30 @@ class Own(Task):
         self.given = given
 
     def loss(self, model: Model, inputs: Tensor, targets: Tensor) -> Tensor:
-        loss = self.given.loss(model, inputs.detach(), _as_float32(targets))
-        if not isinstance(loss, Tensor) or loss.numel() != 1:
-            raise ActuneError("a task's `loss` must give a tensor with one value")
-        return loss.reshape(()).float()
+        return _one_value("loss", self.given.loss(model, *_copies(inputs, targets))).float()
 
     def measure(self, model: Model, inputs: Tensor, targets: Tensor) -> Measured:
         # What scoring draws must not change the training that follows, or a resumed run would differ.
         with torch.enable_grad(), torch.random.fork_rng([inputs.device] if inputs.is_cuda else []):
             measured = {"loss": self.loss(model, inputs, targets).detach().expand(len(inputs))}
-            found = self.given.scores(model, inputs.detach(), _as_float32(targets))
+            found = self.given.scores(model, *_copies(inputs, targets))
         columns = found if isinstance(found, tuple) else (found,)
         if len(columns) > 1 and self.given.summary is None:
             raise ActuneError("a task whose `scores` gives several tensors needs a `summary`")
         for place, column in enumerate(columns):
             if not isinstance(column, Tensor) or column.shape not in ((len(inputs),), (len(inputs), 1)):
-                raise ActuneError(f"a task's `scores` must give one value for each of the {len(inputs)} examples")
-            measured[str(place)] = column.detach().reshape(-1)
+                raise ActuneError(
+                    f"a task's `scores` must give a tensor with one value for each of the {len(inputs)} examples, "
+                    f"but gave {_described(column)}"
+                )
+            measured[str(place)] = column.detach().reshape(-1).double()
         return measured
 
     def scores(self, metric: str, measured: Measured, targets: Tensor) -> Tensor:
         columns = [column for name, column in measured.items() if name != "loss"]
-        return linearised(self.given.summary, *columns) if self.given.summary else columns[0]
+        if (summary := self.given.summary) is None:
+            return columns[0]
+        return linearised(lambda *means: _one_value("summary", summary(*means)), *columns)
 
 
 def entry(given: OwnTask) -> TaskEntry:

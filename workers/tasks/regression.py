@@ -1,5 +1,7 @@
 """One or several amounts for each example. The model learns them standardised; scores are in their own units."""
 
+import functools
+import math
 from typing import Any
 
 import torch
@@ -10,10 +12,13 @@ from actune.normalisation import Normaliser
 from actune.outputs import amounts
 from search_spaces.metrics import METRICS
 from workers.batches import Data
+from workers.tasks.fitted_picture import fitted_picture
 from workers.tasks.task import Measured, Model, Task, TaskEntry, linearised
 
 _LOSSES: dict[str, Any] = {"squared_error": F.mse_loss, "absolute_error": F.l1_loss}
 _LEAST_ERROR = 1e-20  # of the peak squared, so that a perfect fit has a finite PSNR
+_SHOWN_EXAMPLES = 500
+_VALUES_AT_ONCE = 2**18
 
 
 def _r2(error: Tensor, variance: Tensor) -> Tensor:
@@ -46,6 +51,9 @@ class Regression(Task):
             "error": self.scaled.restored(outputs) - targets,
         }
 
+    def _predicted(self, model: Model, inputs: Tensor) -> Tensor:
+        return self.scaled.restored(self._outputs(model, inputs))
+
     def _peak(self) -> float:
         """White for a picture, and else the range of the training targets."""
         if "picture" in self.data.prepared.preprocessing:
@@ -63,6 +71,24 @@ class Regression(Task):
             relative = (errors / self._peak()).square().mean(1)
             return linearised(lambda mean: -10 * (mean + _LEAST_ERROR).log10(), relative)
         return linearised(torch.sqrt, errors.square().mean(1))
+
+    def picture(self, model: Model, kept: bool) -> dict[str, Any] | None:
+        if "picture" not in self.data.prepared.preprocessing:
+            return self._scatter(model)
+        return fitted_picture(functools.partial(self._predicted, model), self.data) if kept else None
+
+    def _scatter(self, model: Model) -> dict[str, Any]:
+        """The first target against its prediction, for validation examples from all over the split."""
+        split = self.data.splits["val"]
+        shown = slice(None, None, math.ceil(len(split.rows) / _SHOWN_EXAMPLES))
+        at_once = max(16, _VALUES_AT_ONCE // math.prod(self.data.prepared.shape))
+        predicted = [self._predicted(model, self.data.inputs(rows)) for rows in split.rows[shown].split(at_once)]
+        return {
+            "kind": "scatter",
+            "target": self.data.prepared.targets[0],
+            "true": split.targets[shown, 0].tolist(),
+            "predicted": torch.cat(predicted)[:, 0].tolist(),
+        }
 
 
 ENTRY = TaskEntry(
