@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -57,14 +56,16 @@ class _Subject:
         """Training by autograd, through `forward`."""
         model, task, has_gate_cost = self.model, self.task, self.has_gate_cost
 
-        def in_bfloat16(inputs: Tensor) -> Any:
-            with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False):
-                return forward(inputs)
-
-        trained = in_bfloat16 if self.recipe.numerics.precision == "bf16" else forward
+        trained, loss_of = forward, task.loss
+        if self.recipe.numerics.precision == "bf16":
+            in_bfloat16 = torch.autocast(task.data.device.type, torch.bfloat16, cache_enabled=False)
+            if task.compares_outputs:
+                trained = in_bfloat16(forward)
+            else:  # a user's loss is given the module itself
+                loss_of = in_bfloat16(task.loss)
 
         def gradients(inputs: Tensor, targets: Tensor) -> Tensor:
-            loss = task.loss(trained, inputs, targets)
+            loss = loss_of(trained, inputs, targets)
             (loss + learning.gate_cost(model) if has_gate_cost else loss).backward()
             return loss.detach()
 

@@ -25,7 +25,8 @@ class Fused:
     """SGD or AdamW on torch's own update kernels.
 
     Its optimizer classes would add a second of imports to each worker, and more time per step than a small model's
-    update takes.
+    update takes. Even its public functions add a twentieth to such a model's step, so the private ones are called
+    here, and a test holds them to the classes.
     """
 
     def __init__(self, model: nn.Module, training: Training) -> None:

@@ -53,7 +53,9 @@ def _numerics(study: Study, found: Findings) -> Numerics:
     """Chosen from the spec and the hardware alone, so that the same study gives the same numbers again."""
     hardware, shape, precision = found.hardware, found.data["shape"], study.spec["precision"]
     if precision == "auto":
-        precision = "bf16" if hardware["bf16"] and len(shape) == 3 and math.prod(shape) >= _BF16_FROM else "fp32"
+        pays = hardware["bf16"] and len(shape) == 3 and math.prod(shape) >= _BF16_FROM
+        searches_a_line = study.design["training"].get("optimizer") == "lbfgs"  # which needs the loss to many digits
+        precision = "bf16" if pays and not searches_a_line else "fp32"
     brief = _steps(study, found.data["sizes"]["train"]) < _STEPS_WORTH_COMPILING
     return Numerics(
         device=hardware["device"],

@@ -27,3 +27,11 @@ def test_a_study_takes_what_suits_its_hardware(hardware, asked, precision, winog
     data = {"shape": [3, 32, 32], "sizes": {"train": 1000}}
     chosen = _numerics(study, SimpleNamespace(hardware=node.hardware(False) | hardware, data=data))
     assert (chosen.precision, "winograd" in chosen.converters) == (precision, winograd)
+
+
+def test_lbfgs_keeps_float32_unless_asked():
+    design = {"training": {"optimizer": "lbfgs", "steps": 3}}
+    study = SimpleNamespace(spec={"precision": "auto"}, design=design, progress={"total": 1}, resources={"cpus": 1})
+    data = {"shape": [3, 32, 32], "sizes": {"train": 1000}}
+    found = SimpleNamespace(hardware=node.hardware(False) | {"bf16": True}, data=data)
+    assert _numerics(study, found).precision == "fp32"

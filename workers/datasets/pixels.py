@@ -18,7 +18,7 @@ _TRAINING = {
     "batch_size": 512,
     "weight_decay": 0.0,
     # A sine network fails at a tenth of the rate that suits ReLU, so no one value is fair to both.
-    "lr": {"low": 1e-4, "high": 0.1, "log": True, "step": None},
+    "lr": {"choices": [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1]},
 }
 
 
