@@ -58,15 +58,22 @@ def five_classes(_: Path) -> Source:
 
 ENTRIES = {
     "digits": DatasetEntry(
-        digits, "1,797 handwritten 8x8 digits (UCI)", SUBSET_OPTIONS, outline=lambda _: ((1, 8, 8), 10)
+        digits, "1,797 handwritten 8x8 digits (UCI)", SUBSET_OPTIONS, small=True, outline=lambda _: ((1, 8, 8), 10)
     ),
     "mnist1d": DatasetEntry(
-        mnist1d, "5,000 signals of length 40 (Greydanus)", SUBSET_OPTIONS, outline=lambda _: ((1, 40), 10)
+        mnist1d, "5,000 signals of length 40 (Greydanus)", SUBSET_OPTIONS, small=True, outline=lambda _: ((1, 40), 10)
     ),
     "diabetes": DatasetEntry(
-        diabetes, "442 patients' ten measurements, and their disease's progress a year on (Efron)", SUBSET_OPTIONS
+        diabetes,
+        "442 patients' ten measurements, and their disease's progress a year on (Efron)",
+        SUBSET_OPTIONS,
+        small=True,
     ),
     "five_classes": DatasetEntry(
-        five_classes, "5,000 points in a plane, after Zamora's section 6.1", SUBSET_OPTIONS, outline=lambda _: ((2,), 5)
+        five_classes,
+        "5,000 points in a plane, after Zamora's section 6.1",
+        SUBSET_OPTIONS,
+        small=True,
+        outline=lambda _: ((2,), 5),
     ),
 }

@@ -38,6 +38,14 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Key:
+    """A column or array that decides how the examples are split."""
+
+    name: str
+    values: Array  # one for each example, part after part
+
+
+@dataclass(frozen=True)
 class Source:
     shape: tuple[int, ...]  # as a model sees one example: (C, H, W), (C, L) or (F,)
     parts: Mapping[str, Part]  # `train`, and perhaps `val` and `test`
@@ -52,6 +60,8 @@ class Source:
     columns: Mapping[str, str] = field(default_factory=dict)  # of a table: each one's kind
     left_out: Mapping[str, str] = field(default_factory=dict)  # columns, arrays, folders or files, with the reason
     notes: Sequence[str] = ()  # sentences on what was chosen, where the data could be read in another way
+    groups: Key | None = None  # examples with one value stay on one side of every split
+    times: Key | None = None  # the earliest examples are for training, and the latest for testing
 
     def classes(self) -> tuple[list[str], dict[str, Array]]:
         """The class names, and each part's labels as indices into them."""
@@ -110,6 +120,7 @@ class DatasetEntry(Entry[Source]):
     folders: tuple[str, ...] = ()  # where in ACTUNE_DATA_DIR its files may be
     # What the factory takes of the study's `reading`, each None unless asked for. `task` is how to read the targets.
     takes: tuple[str, ...] = ()
+    small: bool = False  # a built-in set that gets folds by default, over all its parts
     metric: str | None = None  # the default, if not its task's
     model: Mapping[str, Any] | None = None  # the default, where an example's shape does not settle it
     training: Mapping[str, Any] = field(default_factory=dict)  # defaults in place of the task's

@@ -1,4 +1,4 @@
-"""Train, validation and test splits. They depend on the targets alone, never on a study's seed."""
+"""One train, validation and test split. It depends on the targets alone, never on a study's seed."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,7 +12,9 @@ SPLITS = ("train", "val", "test")
 _TEST_SHARE, _VAL_SHARE, _MOST_VAL = 0.2, 0.15, 5000
 _TEXT_SHARE = 0.1  # for each of validation and test
 _MOST_TOKENS = {"val": 2**15, "test": 2**20}  # validation is scored ten times in every trial
-_FEWEST_WINDOWS = 5  # to train on, so that some can be shifted in any fold
+_FEWEST_WINDOWS = 5  # to train on, so that some can be shifted
+
+Sizes = Mapping[str, int | None]  # of the subsets that were asked for, by split
 
 
 class Drawn(NamedTuple):
@@ -46,7 +48,7 @@ def _too_short(source: Source, count: int, wanted: Mapping[str, int]) -> DataErr
     return DataError(f"{found}, too few to train on after holding out {held_out or 'none'}: {way_out}")
 
 
-def _stretches(source: Source, targets: Mapping[str, Array], sizes: Mapping[str, int | None]) -> dict[str, Drawn]:
+def _stretches(source: Source, targets: Mapping[str, Array], sizes: Sizes) -> dict[str, Drawn]:
     """Text is never shuffled, since neighbouring examples give each other away. It is cut from its end backwards."""
     count = len(targets["train"])
     share = max(1, round(count * _TEXT_SHARE))
@@ -74,13 +76,38 @@ def _stretches(source: Source, targets: Mapping[str, Array], sizes: Mapping[str,
     return drawn
 
 
-def _check_sizes(drawn: Mapping[str, Drawn], sizes: Mapping[str, int | None]) -> None:
+def _check_sizes(drawn: Mapping[str, Drawn], sizes: Sizes) -> None:
     for name, (_, rows) in drawn.items():
         if (sizes[name] or 1) > len(rows):
             raise DataError(f"the {name} split has {len(rows)} examples, fewer than {sizes[name] or 1}")
 
 
-def draw(source: Source, targets: Mapping[str, Array], sizes: Mapping[str, int | None]) -> dict[str, Drawn]:
+def held_out_sizes(count: int, sizes: Sizes) -> dict[str, int]:
+    return {
+        "test": round(count * _TEST_SHARE),
+        "val": max(min(round(count * _VAL_SHARE), _MOST_VAL), sizes["val"] or 0),
+    }
+
+
+def _limits(sizes: Sizes) -> Sizes:
+    """Validation runs every epoch, so it shrinks with a training subset."""
+    return {**sizes, "val": sizes["val"] or (sizes["train"] and max(1000, sizes["train"] // 8))}
+
+
+def subsets(source: Source, targets: Array, splits: Mapping[str, Array], sizes: Sizes) -> dict[str, Array]:
+    """As many of each split's rows as were asked for: stratified, or the latest of those that have times."""
+    _check_sizes({name: Drawn(name, rows) for name, rows in splits.items()}, sizes)
+    chosen = dict(splits)
+    for name, limit in _limits(sizes).items():
+        rows = splits[name]
+        if limit and source.times:
+            chosen[name] = rows[np.argsort(source.times.values[rows], kind="stable")[-limit:]]
+        elif limit:
+            chosen[name] = rows[_shuffled(source, targets[rows])[:limit]]
+    return chosen
+
+
+def draw(source: Source, targets: Mapping[str, Array], sizes: Sizes) -> dict[str, Drawn]:
     """Each split's examples. `targets` are the source's coded ones, and `sizes` the subsets that were asked for."""
     if source.task == "language_model":
         return _stretches(source, targets, sizes)
@@ -88,11 +115,7 @@ def draw(source: Source, targets: Mapping[str, Array], sizes: Mapping[str, int |
     pool = drawn["train"].rows
     classes = len(np.unique(targets["train"])) if source.task == "classification" else 0
     trained = sizes["train"] or len(pool)
-    wanted = {
-        "test": round(len(pool) * _TEST_SHARE),
-        "val": max(min(round(len(pool) * _VAL_SHARE), _MOST_VAL), sizes["val"] or 0),
-    }
-    for name, count in wanted.items():
+    for name, count in held_out_sizes(len(pool), sizes).items():
         if name not in drawn:
             if not 0 < count <= len(pool) - max(classes, 2):
                 found = f"{len(targets['train'])} examples" + (f" in {classes} classes" if classes else "")
@@ -101,7 +124,6 @@ def draw(source: Source, targets: Mapping[str, Array], sizes: Mapping[str, int |
     drawn["train"] = Drawn("train", pool)
     if trained < classes:
         raise DataError(f"train_size is {trained}, fewer than the {classes} classes")
-    # Validation runs every epoch, so it shrinks with a training subset.
-    limits = {**sizes, "val": sizes["val"] or (sizes["train"] and max(1000, trained // 8))}
+    limits = _limits(sizes)
     _check_sizes(drawn, sizes)
     return {name: Drawn(drawn[name].part, drawn[name].rows[: limits[name]]) for name in SPLITS}
