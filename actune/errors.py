@@ -1,17 +1,23 @@
 """The errors that Actune raises on purpose."""
 
+from collections.abc import Sequence
+
 
 class ActuneError(Exception):
     """Base of every error whose message is meant for the user."""
 
 
 class SettingError(ActuneError, ValueError):
-    """A name or value breaks a rule. `field` is its dotted path, as far as the raiser knows it."""
+    """A name or value breaks a rule. `field` is its dotted path, as far as the raiser knows it.
 
-    def __init__(self, rule: str, field: str = "") -> None:
+    `choices` are the values that would do, where only the data can tell.
+    """
+
+    def __init__(self, rule: str, field: str = "", choices: Sequence[str] = ()) -> None:
         super().__init__(f"{field}: {rule}" if field else rule)
         self.rule = rule
         self.field = field
+        self.choices = list(choices)
 
 
 class UnsupportedModelError(ActuneError, ValueError):
@@ -20,6 +26,10 @@ class UnsupportedModelError(ActuneError, ValueError):
 
 class DataError(ActuneError):
     """A data set is missing, unreadable or ambiguous."""
+
+
+class UnknownColumn(DataError, SettingError):
+    """A data set's setting names a column that the file lacks."""
 
 
 class InvalidStudy(ActuneError, ValueError):

@@ -23,7 +23,7 @@ def at(path: str) -> Iterator[None]:
     try:
         yield
     except SettingError as error:
-        raise SettingError(error.rule, ".".join(filter(None, (path, error.field)))) from None
+        raise SettingError(error.rule, ".".join(filter(None, (path, error.field))), error.choices) from None
 
 
 def unknown(what: str, name: object, known: Collection[str]) -> str:

@@ -20,6 +20,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503:
 class FieldError(BaseModel):
     field: str
     message: str
+    choices: list[str] = []  # the values that would do, such as a table's columns
 
 
 class Problem(BaseModel):
@@ -31,7 +32,7 @@ class Problem(BaseModel):
 
 
 def _response(status: int, detail: str, errors: Any = (), headers: Mapping[str, str] | None = None) -> JSONResponse:
-    fields = [FieldError(field=error.field, message=error.rule) for error in errors]
+    fields = [FieldError(field=error.field, message=error.rule, choices=error.choices) for error in errors]
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=fields)
     return JSONResponse(problem.model_dump(), status, headers or _HEADERS.get(status), MEDIA_TYPE)
 

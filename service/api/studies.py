@@ -36,7 +36,9 @@ def submit(
 @router.post("/validate", openapi_extra=request_body(Spec))
 def validate(document: Document, studies: Service) -> Preview:
     """Check a study without queueing it: how its data was read, its arms and its trial count."""
-    return studies.preview(document)
+    from service import mistakes  # it imports torch
+
+    return mistakes.preview(studies, document)
 
 
 @router.get("")

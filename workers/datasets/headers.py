@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from actune.errors import DataError
+from actune.errors import DataError, UnknownColumn
 from actune.options import show
 from actune.tables.cells import Array, is_missing, matches, numbered_name, numbers, same_name, tidy
 
@@ -181,7 +181,8 @@ def find_layout(name: str, samples: Mapping[str, list[Row]], target: str, header
     # A row of data may be about a person, so its cells are never shown as if they were the choices.
     if _Verdicts(first, rows).is_surely_header:
         names = [cell.strip() for cell in first.cells]
-        raise DataError(f"{name}: {unknown_column(target, names)}. Set `target` to the one to predict")
+        rule = f"{name}: {unknown_column(target, names)}. Set `target` to the one to predict"
+        raise UnknownColumn(rule, "target", [known for known in names if known])
     if found:
         raise DataError(
             f"{name} seems to have no header: row {found[1].line}, where {show(target)} is, looks like data. "
