@@ -41,7 +41,7 @@ def test_a_finished_study_and_its_trials(page, finished):
     expect(page.get_by_role("region", name="Trials", exact=True).locator("td").first).to_have_text("25")
     for arm, title in (
         ("fractional_softplus@late", "Learned parameters over epochs"),
-        ("[2J@late", "Gate usage by site"),
+        ("[2J@late", "Gates of site 2"),
     ):
         page.get_by_role("region", name="Leaderboard").get_by_role("link", name=arm).press("Enter")
         for figure in (title, "Site 2", "Decision regions"):

@@ -16,14 +16,15 @@ function epochsOf(values) {
   return values.map((_, index) => index + 1);
 }
 
+// By their `uid`, Plotly keeps the reader's choices in the legend with each arm as the ranks change.
 function armTraces(arm, { mean, low, high }, index, visible) {
   const x = epochsOf(mean);
   const line = index < 0 ? { color: GREY, width: 3 } : lineStyle(index);
-  const group = `arm${index + 1}`;
+  const group = `arm${[...arm].map((letter) => letter.codePointAt(0)).join("-")}`; // safe in a selector
   const mode = x.length > 1 ? "lines" : "markers";
   return [
-    { ...band(x, low, high, line.color, group), visible },
-    { x, y: mean, line, mode, visible, name: shortLabel(arm), legendgroup: group },
+    { ...band(x, low, high, line.color, group), visible, uid: `${group}band` },
+    { x, y: mean, line, mode, visible, name: shortLabel(arm), legendgroup: group, uid: group },
   ];
 }
 

@@ -9,6 +9,7 @@ const TITLES = {
   ignore: "columns to ignore",
   keep: "columns to use although they look like row numbers",
   categorical: "columns whose numbers are only names",
+  text: "the text to read, for a model with a tokenizer",
 };
 
 // From the answer to a check: a preview, or a refusal that lists what may be chosen.

@@ -10,7 +10,7 @@ import { understood } from "./understood.js";
 
 const MENUS = ["target", "group"];
 const LISTS = ["ignore"];
-const RARE_LISTS = ["keep", "categorical"];
+const RARE_LISTS = ["keep", "categorical", "text"];
 
 function settingsWhere(row, test) {
   return Object.fromEntries(Object.entries(row?.settings ?? {}).filter(([name, setting]) => test(name, setting)));
@@ -47,15 +47,16 @@ export function dataCard(form) {
   const rare = slot("div", (columns) => rarePicks(form, row, columns));
   const summary = slot("div", (preview) => understood(preview, form.catalog.metrics));
   const others = settingsWhere(row, (name, setting) => !setting.required && !picked.includes(name));
-  let known = { path: null, columns: null };
 
   // The last columns that were seen stay on offer while some other mistake stops the server from reading the file.
   function show(answer) {
     const path = form.draft.get("dataset.path");
-    known = { path, columns: columnsIn(answer) ?? (known.path === path ? known.columns : null) };
-    const chosen = known.columns && picked.map((name) => form.draft.get(`dataset.${name}`));
-    usual.show(known.columns, chosen);
-    rare.show(known.columns, chosen);
+    const { seen } = form.draft;
+    const columns = columnsIn(answer) ?? (seen && seen.path === path ? seen.columns : null);
+    form.draft.save({ seen: { path, columns } });
+    const chosen = columns && picked.map((name) => form.draft.get(`dataset.${name}`));
+    usual.show(columns, chosen);
+    rare.show(columns, chosen);
     summary.show(answer.data && answer);
   }
   show({});

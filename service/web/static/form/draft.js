@@ -41,7 +41,7 @@ function started(spec, preset = "") {
 }
 
 // Its fields: the `spec`; the `preset` it began from; the paths `edited` since; the `ownLabels` that the user typed;
-// and the `earlier` draft, if one was replaced.
+// the columns last `seen` in the data; whether "More" is `unfolded`; and the `earlier` draft, if one was replaced.
 export class Draft {
   constructor() {
     Object.assign(this, JSON.parse(sessionStorage.getItem(KEY)) ?? started(BLANK));

@@ -9,7 +9,7 @@ import { sectionSettings, studySettings } from "./schema.js";
 import { typed } from "./values.js";
 
 const FROM_DATA = ["", "from the data"];
-const RANGES = "Any value may be a range, such as 0.01..0.3 log, or choices, such as 64 | 128. Each arm is then tuned.";
+const RANGES = "A range, such as 0.01..0.3 log, or choices, such as 64 | 128, are tuned for each arm.";
 const EVIDENCE = "An empty field takes its default. Seeds may be a number, or a range such as 5..40.";
 
 function card(title, help, ...content) {

@@ -20,13 +20,13 @@ function cellOf(row, units, most) {
   if (row.delta == null) return h("div.gap", {}, whyNoResult(row) ?? "no baseline");
   const colour = gain(units, row.delta) < 0 ? "--worse" : "--better";
   const strength = STRONGEST * Math.min(1, Math.abs(row.delta) / most);
-  const style = `background:color-mix(in srgb, var(${colour}) ${strength.toFixed(1)}%, var(--page))`;
+  const style = `background:color-mix(in srgb, var(${colour}) ${strength.toFixed(1)}%, var(--neutral))`;
   return h("div.cell", { title: row.verdict, style }, signed(row.verdict, units, difference(units, row.delta)));
 }
 
 export function heatCard({ rows: all, units }) {
   const rows = all.filter((row) => row.role === "activation");
-  if (!rows.some((row) => row.runs || row.diverged || !row.provisional)) return null;
+  if (rows.length < 2 || !rows.some((row) => row.runs || row.diverged || !row.provisional)) return null;
   const placements = [...new Set(rows.map((row) => row.placement))].sort(byKindThenNumber);
   // Scaled by the intervals too, so that differences within the noise stay pale.
   const most = Math.max(Number.MIN_VALUE, ...extent(rows).map(Math.abs));

@@ -25,8 +25,8 @@ function textCard(title, help, { prompt, sample }) {
 
 const KINDS = {
   regions: ["Decision regions", "The predicted class, under some validation examples.", charted(regionsFigure)],
-  confusion: ["Confusion matrix", "The shade is a cell's share of its true class.", charted(confusionFigure)],
-  scatter: ["Predicted against true", "A perfect prediction lies on the line.", charted(scatterFigure)],
+  confusion: ["Confusion matrix", "Validation examples, shaded by share of the true class.", charted(confusionFigure)],
+  scatter: ["Predicted against true", "Validation examples. On the line is exact.", charted(scatterFigure)],
   image: ["Fitted image", "The network's colour for every pixel.", imageCard],
   text: ["Sample text", "What the model wrote after the marked prompt.", textCard],
 };
