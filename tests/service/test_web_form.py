@@ -42,11 +42,14 @@ def test_from_a_table_to_a_study_by_picking_columns(page, shop):
     page.goto("/#/new")
     field(page, "dataset").select_option("table")
     field(page, "dataset.path").fill(shop)
+    expect(problem(page, "dataset.target")).to_have_text("Choose the column to predict.")
     page.locator("select[name='dataset.target']").select_option("spent")
     understood = region(page, "How the data was read")
     expect(understood).to_contain_text("RMSE (lower is better)")
-    page.get_by_role("group", name="columns to ignore").get_by_label("visits, all").check()
+    ignored = page.get_by_role("group", name="columns to ignore")
+    ignored.get_by_label("visits, all").check()
     expect(understood).to_contain_text("visits, all: listed under")
+    expect(ignored.locator("label")).to_have_text(["age", "visits, all", "kind", "spent"])
     dataset = {"name": "table", "path": shop, "target": "spent", "ignore": ["visits, all"]}
     assert written(page) == {"dataset": dataset, "activations": ["gelu", "fractional_relu", "gated"]}
     expect(field(page, "training.lr")).to_be_hidden()

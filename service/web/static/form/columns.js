@@ -12,12 +12,22 @@ const TITLES = {
   text: "the text to read, for a model with a tokenizer",
 };
 
-// From the answer to a check: a preview, or a refusal that lists what may be chosen.
-export function columnsIn(answer) {
+// From the answer to a check: a preview, or a refusal that lists what may be chosen. The columns `seen` before in
+// this file stay, in their order, when one is ignored or when some other mistake stops the file from being read.
+export function columnsIn(answer, seen) {
   const refused = answer.errors?.find((error) => error.field.startsWith("dataset.") && error.choices?.length);
   if (refused) return refused.choices;
   const used = Object.keys(answer.data?.columns ?? {});
-  return used.length ? [...used, ...Object.keys(answer.data.left_out)] : null;
+  if (!used.length) return seen;
+  const all = [...used, ...Object.keys(answer.data.left_out)];
+  const known = new Set(seen);
+  return all.length === known.size && all.every((column) => known.has(column)) ? seen : all;
+}
+
+// Until a target is picked, the server's complaint is about its default, which the user never asked for.
+export function askingForTarget(errors, draft) {
+  const unpicked = (error) => error.field === "dataset.target" && error.choices.length && !draft.get(error.field);
+  return errors.map((error) => (unpicked(error) ? { ...error, message: "Choose the column to predict." } : error));
 }
 
 function chosenAt(form, path) {
@@ -53,5 +63,6 @@ export function columnChecklist(form, name, setting, columns, { hasMenu = false 
     return h("label", {}, input, column);
   }
   const list = h("div.checklist.scroll", {}, [...new Set([...columns, ...chosen])].map(box));
-  return h("fieldset", {}, h("legend", {}, TITLES[name]), list, !hasMenu && problemPlace(path));
+  const group = { role: "group", "aria-label": TITLES[name], open: name === "ignore" || chosen.length > 0 };
+  return h("details.columns", group, h("summary", {}, TITLES[name]), list, !hasMenu && problemPlace(path));
 }

@@ -48,11 +48,10 @@ export function dataCard(form) {
   const summary = slot("div", (preview) => understood(preview, form.catalog.metrics));
   const others = settingsWhere(row, (name, setting) => !setting.required && !picked.includes(name));
 
-  // The last columns that were seen stay on offer while some other mistake stops the server from reading the file.
   function show(answer) {
     const path = form.draft.get("dataset.path");
     const { seen } = form.draft;
-    const columns = columnsIn(answer) ?? (seen && seen.path === path ? seen.columns : null);
+    const columns = columnsIn(answer, seen && seen.path === path ? seen.columns : null);
     form.draft.save({ seen: { path, columns } });
     const chosen = columns && picked.map((name) => form.draft.get(`dataset.${name}`));
     usual.show(columns, chosen);

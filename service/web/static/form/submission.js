@@ -4,6 +4,7 @@ import { h, fill, slot } from "../parts/dom.js";
 import { actionButton, code } from "../parts/widgets.js";
 import { yaml } from "../parts/yaml.js";
 import { api } from "../shell/api.js";
+import { askingForTarget } from "./columns.js";
 import { showProblems } from "./problems.js";
 import { complaints, doubtsAbout, sizeOf, warnings } from "./status.js";
 
@@ -32,7 +33,7 @@ export function submissionPanel(form, checked) {
   let key; // of this draft: a second click queues nothing more
 
   function refused(error) {
-    const found = showProblems(form.node, error.errors);
+    const found = showProblems(form.node, askingForTarget(error.errors, form.draft));
     fill(status, error.errors.length ? complaints(form.node, found) : h("p.error", {}, error.message));
     button.disabled = error.status === 422;
   }
