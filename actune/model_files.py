@@ -164,8 +164,18 @@ def check_unchanged(id: str) -> None:
 
 def weights(id: str) -> list[Path]:
     """The first call on a machine downloads them."""
+    import safetensors
+
     names = weight_names(id)
-    return [_fetched(id, names) / name for name in names]
+    files = [_fetched(id, names) / name for name in names]
+    for file in files:
+        try:
+            safetensors.safe_open(file, "numpy")  # it reads only the header
+        except safetensors.SafetensorError as error:
+            raise DataError(
+                f"{file.name} of {show(name_of(id))} is damaged, or only a Git LFS pointer: {error}"
+            ) from None
+    return files
 
 
 def packed(id: str) -> dict[str, str]:

@@ -29,9 +29,10 @@ def _folder_id(id: str, folders: Folders) -> str | None:
     """None where it is not written as a path, and no model's folder has that name."""
     is_path = id.startswith(("/", ".", "~")) or not _HUB_ID.fullmatch(id)
     places = [folder / Path(id).expanduser() for folder in folders or ()]
-    if not is_path and not any((place / model_files.CONFIG).exists() for place in [*places, data_dir() / id]):
+    found = (place.is_file() or (place / model_files.CONFIG).exists() for place in [*places, data_dir() / id])
+    if not is_path and not any(found):
         return None
-    local = next((str(place.resolve()) for place in places if place.is_dir()), id)
+    local = next((str(place.resolve()) for place in places if place.exists()), id)
     location = Location.of(local, confined=folders is None)
     if not location.path.is_dir():
         raise SettingError(f"{show(id)} is a file: name the folder that holds {model_files.CONFIG} and the weights")
@@ -58,6 +59,8 @@ def _hub_id(library: str, id: str, folders: Folders) -> str:
 def _pinned_id(library: str, id: str, needs_weights: bool, folders: Folders) -> str:
     if not 0 < len(id) <= _LONGEST_ID:
         raise SettingError(f"must have 1 to {_LONGEST_ID} characters, got {show(id)}")
+    if "://" in id:
+        raise SettingError(f"must be a model's name, such as `timm/resnet18.a1_in1k`, not its address, got {show(id)}")
     id = id.removeprefix("hf-hub:").removeprefix("hf_hub:")  # as timm writes a hub's id
     try:
         place = model_files.name_of(id) if model_files.is_folder(id) else id

@@ -53,7 +53,10 @@ class _NoShortcuts(torch.overrides.TorchFunctionMode):
 
 
 class FineTuned(nn.Module):
-    """`head` has the parameters of `network` that learn even with `freeze`. Activations put in later also do."""
+    """`head` has the parameters of `network` that learn even with `freeze`. Activations put in later also do.
+
+    `arguments` are for each call of `network`.
+    """
 
     def __init__(
         self,
@@ -62,9 +65,10 @@ class FineTuned(nn.Module):
         head: Collection[nn.Parameter],
         pretrained: bool,
         freeze: bool,
+        **arguments: Any,
     ) -> None:
         super().__init__()
-        self.preprocessing, self.network = preprocessing, network
+        self.preprocessing, self.network, self.arguments = preprocessing, network, arguments
         self.pretrained, self.freeze = pretrained, freeze
         learning = set(head)
         for parameter in network.parameters():
@@ -80,10 +84,12 @@ class FineTuned(nn.Module):
         return self
 
     def forward(self, x: Tensor) -> Tensor:
+        if not len(x):  # attention cannot split no values among its heads
+            return self._outputs(x.new_zeros(1, *x.shape[1:]))[:0]
         if len(x) > _SCORED_AT_ONCE and not (self.training or torch.is_grad_enabled()):
             return torch.cat([self._outputs(part) for part in x.split(_SCORED_AT_ONCE)])
         return self._outputs(x)
 
     def _outputs(self, x: Tensor) -> Tensor:
         with _NoShortcuts() if x.is_meta else contextlib.nullcontext():  # a large model's sites are found on shapes
-            return prediction(self.network(self.preprocessing(x)))
+            return prediction(self.network(self.preprocessing(x), **self.arguments))

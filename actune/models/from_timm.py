@@ -42,9 +42,16 @@ def build(
     if load and [file.name for file in model_files.weights(id)] != [model_files.WEIGHTS]:
         raise SettingError(f"timm reads weights from one file, {model_files.WEIGHTS}", "id")
     # The old head is loaded too. Given another number of classes, timm would pass over any weight that is missing.
-    network: Any = timm.create_model(
-        f"local-dir:{model_files.folder(id)}", pretrained=load, img_size=size if is_fixed else None
-    )
+    try:
+        network: Any = timm.create_model(
+            f"local-dir:{model_files.folder(id)}", pretrained=load, img_size=size if is_fixed else None
+        )
+    except RuntimeError as error:
+        if not load:
+            raise
+        raise SettingError(
+            f"its weights do not fit its config.json: {' '.join(str(error).split())[:500]}", "id"
+        ) from error
     body = set(network.parameters())
     network.reset_classifier(outputs)
     head = set(network.parameters()) - body

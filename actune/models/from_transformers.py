@@ -1,5 +1,6 @@
 """Hugging Face's text encoders, causal language models and image classifiers, built by transformers' own code."""
 
+import inspect
 import os
 from typing import Any
 
@@ -19,6 +20,7 @@ from actune.subwords import PADDING
 os.environ["USE_HUB_KERNELS"] = "NO"
 _ALWAYS_FETCH_KERNELS = ("rwkv", "yoso", "mra")
 _NAMING_CODE = ("auto_map", "attn_implementation", "experts_implementation", "per_layer_config")
+_RESIZING = "interpolate_pos_encoding"
 _BICUBIC = 3  # as Pillow numbers its filters
 
 _FOR_TEXT = {
@@ -86,7 +88,8 @@ class _Pooled(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         present = tokens != PADDING
-        states = self.body(input_ids=tokens.where(present, self.filler), attention_mask=present).last_hidden_state
+        filled = tokens.where(present, self.filler)
+        states = self.body(input_ids=filled, attention_mask=present.long()).last_hidden_state
         total = states.where(present[..., None], 0).sum(1)
         result: Tensor = self.head(total / present.sum(1, keepdim=True).clamp(min=1))
         return result
@@ -96,8 +99,9 @@ def _text_encoder(config: Any, id: str, outputs: int, load: bool) -> tuple[nn.Mo
     body = _network(transformers.AutoModel, config, id, load, new=("pooler.",))
     if config.is_encoder_decoder:
         body = body.get_encoder()
-    if hasattr(body, "pooler"):
-        body.pooler = None  # it feeds only the head that transformers would add
+    for name, _ in list(body.named_children()):
+        if name.startswith("pooler"):  # it feeds only the head that transformers would add
+            setattr(body, name, None)
     network = _Pooled(body, config.hidden_size, outputs, getattr(config, "pad_token_id", None) or 0)
     return network, network.head
 
@@ -160,8 +164,13 @@ def build(
     pretrained: bool,
     freeze: bool,
     size: int | None,
+    context: int | None,
 ) -> nn.Module:
     config = _config(id, shape)
+    if size and len(shape) == 1:
+        raise SettingError("is for pictures: the length of a text is set by `context`", "size")
+    if context and len(shape) == 3:
+        raise SettingError("is for text: the side of a picture is set by `size`", "context")
     preprocessing: nn.Module = nn.Identity()
     if len(shape) == 3:
         preprocessing = _pictures(config, id, shape, size)
@@ -172,4 +181,7 @@ def build(
         network, head = _text_encoder(config, id, outputs, load)
     if len(shape) == 1:
         _check_length(config, network, shape[0])
-    return FineTuned(preprocessing, network, list(head.parameters()), pretrained, freeze)
+    # A vision transformer refuses pictures of another size, unless told to fit its position embeddings to them.
+    may_resize = size and _RESIZING in inspect.signature(network.forward).parameters
+    arguments = {_RESIZING: True} if may_resize else {}
+    return FineTuned(preprocessing, network, list(head.parameters()), pretrained, freeze, **arguments)

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from actune.errors import SettingError
-from actune.models.needs import ModelEntry, Needs
-from actune.options import Option, at
+from actune.models.needs import ModelEntry, Needs, context_reading
+from actune.options import Option
 
 CONTEXT = Option(int, None, "tokens in a window; by default the data set's", low=2, high=8192)
 _EXPANSION = 4
@@ -111,11 +111,7 @@ class Gpt(nn.Module):
 
 
 def _needs(settings: Mapping[str, Any]) -> Needs:
-    with at("context"):
-        if isinstance(settings["context"], dict):
-            raise SettingError("cannot be searched, since all arms are scored on the same windows: give one value")
-        context = CONTEXT.check(settings["context"])
-    return Needs(reading={"context": context} if context else {})
+    return Needs(reading=context_reading(CONTEXT, settings["context"]))
 
 
 ENTRIES = {

@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import nn
 
-from actune.options import Entry
+from actune.errors import SettingError
+from actune.options import Entry, Option, at
 from actune.scaling import Scaling
 
 
@@ -23,3 +24,12 @@ class ModelEntry(Entry[nn.Module]):
     """A row for a model with needs. `needs` is given its settings, of which some may be ranges."""
 
     needs: Callable[[Mapping[str, Any]], Needs] = lambda settings: Needs()
+
+
+def context_reading(option: Option, context: Any) -> dict[str, int]:
+    """What a model of text asks of the reader, if its `context` is set."""
+    with at("context"):
+        if isinstance(context, dict):
+            raise SettingError("cannot be searched, since all arms are scored on the same windows: give one value")
+        checked = option.check(context)
+    return {"context": checked} if checked else {}

@@ -7,8 +7,8 @@ from torch import nn
 
 from actune import extras, model_files
 from actune.errors import SettingError
-from actune.models.needs import ModelEntry, Needs
-from actune.options import Option, at
+from actune.models.needs import ModelEntry, Needs, context_reading
+from actune.options import Option
 
 _USUAL_SIDE = 224
 _TRAINING = {"optimizer": "adamw", "epochs": 3, "batch_size": 32, "weight_decay": 0.01, "gradient_clip": 1.0}
@@ -31,10 +31,7 @@ def _timm(shape: tuple[int, ...], outputs: int, load: bool = False, /, **setting
     return from_timm.build(shape, outputs, load and settings["pretrained"], **settings)
 
 
-def _huggingface(
-    shape: tuple[int, ...], outputs: int, load: bool = False, /, *, context: int | None, **settings: Any
-) -> nn.Module:
-    """`context` is for the data's reader."""
+def _huggingface(shape: tuple[int, ...], outputs: int, load: bool = False, /, **settings: Any) -> nn.Module:
     extras.require("huggingface")
     from actune.models import from_transformers
 
@@ -59,9 +56,7 @@ def _huggingface_needs(settings: Mapping[str, Any]) -> Needs:
     for other in others:
         if model_files.text(other, model_files.TOKENIZER) != model_files.text(first, model_files.TOKENIZER):
             raise SettingError("lists models with different tokenizers: give each a study of its own", "id")
-    with at("context"):
-        context = _CONTEXT.check(settings["context"])
-    reading = {"tokenizer": first} | ({"context": context} if context else {})
+    reading = {"tokenizer": first, **context_reading(_CONTEXT, settings["context"])}
     return Needs(reading=reading, training=_training(settings, _TEXT_LR) | {"batch_size": 16})
 
 

@@ -65,6 +65,11 @@ class Delimited:
                 f"{self.name} is not {self.encoding.removesuffix('-sig')} text: save it as CSV UTF-8, or set `encoding`"
             ) from error
         except csv.Error as error:
+            if strict and "field limit" in str(error):
+                raise DataError(
+                    f"{self.name}, row {reader.line_num}: a cell has more than {csv.field_size_limit():,} characters. "
+                    "Close its quote or, for so long a text, save the table as Parquet"
+                ) from error
             if strict:
                 raise DataError(f"{self.name}, row {reader.line_num}: badly quoted cell ({error})") from error
 
