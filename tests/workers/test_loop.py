@@ -194,7 +194,8 @@ def test_a_torchvision_classifier_by_name_on_grey_images(prepare, data_dir):
 
 
 @pytest.mark.parametrize("name", presets.names())
-def test_every_preset_trains_on_files_in_the_real_format(name, data_dir):
+def test_every_preset_trains_on_files_in_the_real_format(name, data_dir, monkeypatch):
+    monkeypatch.setenv("ACTUNE_MODELS", "timm/resnet18.a1_in1k")
     write_all(data_dir)
     checked = check(presets.load(name), {}, None)
     design, sources = checked.design, checked.sources
