@@ -8,7 +8,7 @@ from studies import slow
 
 def test_the_link_works_once_and_its_cookie_is_guarded(visitor, server):
     visitor.goto(server.link)
-    expect(visitor.get_by_text("CPUs in use")).to_be_visible()
+    expect(visitor.locator("h1")).to_have_text("Studies")
     (cookie,) = visitor.context.cookies()
     assert (cookie["httpOnly"], cookie["sameSite"], visitor.url) == (True, "Strict", f"{server.url}/")
     assert httpx.get(server.link).status_code == 401
