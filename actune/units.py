@@ -16,6 +16,12 @@ def _with_digits(value: float, digits: int, sign: str) -> str:
     return f"{value:{sign}#.{digits}g}"
 
 
+def p_value(value: float | None) -> str:
+    if value is None:
+        return ""
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Units:
     label: str  # the metric, as it stands in a sentence

@@ -39,7 +39,7 @@ def run(study: StudyFile, overrides: Overrides = None, plugins: Plugins = None, 
     document = read_study(study, overrides)
     with running(_settings(plugins), only_own=True) as runtime:
         studies = runtime.studies
-        added = studies.add(studies.check_here(document, _folders(study)), OWNER, owner=runtime.queue.owner)
+        added = studies.add(studies.check_here(document, _folders(study)), OWNER)
         assert added is not None
         print(
             f"Study {added.id}\nRay dashboard: {runtime.cluster.dashboard}  {runtime.cluster.sign_in}", file=sys.stderr

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from actune.display import Document, printable, status_line
-from actune.units import Units
+from actune.units import Units, p_value
 
 _STYLES = {"better": "green", "worse": "red", "unstable": "yellow", "failed": "red", "diverged": "yellow"}
 _MOST_LISTED = 50
@@ -45,7 +45,7 @@ def _effect(row: Document, units: Units) -> list[str]:
     return [
         units.difference(row["delta"]),
         f"{units.difference(row['delta_low'])} {units.difference(row['delta_high'])}",
-        "" if row["p_value"] is None else f"{row['p_value']:.3f}",
+        p_value(row["p_value"]),
         row["verdict"],
     ]
 

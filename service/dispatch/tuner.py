@@ -1,12 +1,10 @@
 """Serves a study's plan to Ray Tune, and takes its workers' reports."""
 
-import functools
 import os
 import shutil
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import ray
@@ -16,6 +14,7 @@ from ray.tune.search import Searcher
 
 from actune.errors import ActuneError
 from search_spaces.trials import Trial, TrialState
+from service.dispatch import tune_internals
 from service.dispatch.ledger import Ledger
 from service.dispatch.orders import Orders
 from service.store.tables import Study
@@ -83,9 +82,8 @@ class Conductor(FIFOScheduler):
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         if self._controller is None:
-            self._controller = tune_controller._tune_controller
-            # Tune gives its actors a runtime environment. That would show the head's AWS keys in the dashboard.
-            self._controller._class_cache = SimpleNamespace(get=functools.cache(ray.remote))
+            self._controller = tune_controller
+            tune_internals.start_workers_without_environment(tune_controller)
         self.flights[trial.trial_id].in_tune = trial
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
@@ -107,7 +105,7 @@ class Conductor(FIFOScheduler):
             return self.CONTINUE
         self._land(trial.trial_id, TrialState.PRUNED if state == TrialState.RUNNING else state)
         if ours.failure in ("device_error", "out_of_memory"):
-            ray.kill(trial.temporary_state.ray_actor)  # its next trial would inherit the damage
+            tune_internals.kill_worker(trial)  # its next trial would inherit the damage
             return self.CONTINUE
         return self.STOP
 
@@ -142,7 +140,7 @@ class Conductor(FIFOScheduler):
             elif failure := self._overdue(flight):
                 flight.trial.failure, flight.trial.error = failure
                 self._land(tune_id, TrialState.FAILED)
-                ray.kill(flight.in_tune.temporary_state.ray_actor)
+                tune_internals.kill_worker(flight.in_tune)
 
     def _keep_to_share(self) -> None:
         if len(self.flights) <= self.ledger.slots:
@@ -153,8 +151,9 @@ class Conductor(FIFOScheduler):
             tune_id, youngest = list(self.flights.items())[-1]
             self._land(tune_id, None)
             self._controller.stop_trial(youngest.in_tune)
-        if self._controller and len(self.flights) >= self.ledger.slots and not self._controller._pending_trials:
-            self._controller._cleanup_cached_actors(force_all=True)  # an idle actor holds another study's share
+        awaited = any(flight.in_tune.status == "PENDING" for flight in self.flights.values())
+        if self._controller is not None and len(self.flights) >= self.ledger.slots and not awaited:
+            tune_internals.release_idle_workers(self._controller)  # they hold another study's share
 
     def tend(self) -> None:
         before = time.monotonic()
@@ -205,7 +204,8 @@ def run(study: Study, execution: dict[str, Any], data_key: str, ledger: Ledger) 
 
         plugins.load(study.sources["plugins"], first_wins=True)
     conductor = Conductor(study, Orders(study, execution, data_key, ledger), ledger)
-    session = Path(ray._private.worker._global_node.get_session_dir_path())  # type: ignore[attr-defined]
+    context = ray.get_runtime_context()
+    session = Path(context.get_temp_dir(), context.get_session_name())
     name = f"{study.id}-{study.attempt}"
     try:
         if ledger.plan.startable():
@@ -229,7 +229,7 @@ def run(study: Study, execution: dict[str, Any], data_key: str, ledger: Ledger) 
                 ),
             ).fit()
     finally:
-        for folder in (session / "tune" / name, *session.glob(f"artifacts/*/{name}")):
+        for folder in (session / "tune" / name, *tune_internals.staging_folders(session, name)):
             shutil.rmtree(folder, ignore_errors=True)
     if conductor.stop:
         raise conductor.stop

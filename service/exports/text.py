@@ -7,13 +7,19 @@ import re
 from typing import Any
 
 from actune.display import printable
-from actune.units import Units
+from actune.units import Units, p_value
 from service.analysis.report import Report
 from service.analysis.rows import Leaderboard, Row
 from service.studies import Studies
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}"} | {character: "\\" + character for character in "&%$#_{}"}
+# pdfLaTeX has Greek letters only in formulas. Unicode has them in this order, from alpha on.
+_GREEK = r"""\alpha \beta \gamma \delta \epsilon \zeta \eta \theta \iota \kappa \lambda \mu \nu \xi o \pi \rho \varsigma
+\sigma \tau \upsilon \phi \chi \psi \omega"""
+_CAPITALS = r"A B \Gamma \Delta E Z H \Theta I K \Lambda M N \Xi O \Pi P \Sigma \Sigma T \Upsilon \Phi X \Psi \Omega"
+_LATEX |= {chr(code): f"${name}$" for code, name in enumerate(_GREEK.split(), 0x3B1)}
+_LATEX |= {chr(code): f"${name}$" for code, name in enumerate(_CAPITALS.split(), 0x391)}
 
 
 def _spreadsheet(value: Any) -> Any:
@@ -40,7 +46,7 @@ def _cells(row: Row, units: Units) -> list[str]:
         units.score(row.test_score),
         units.difference(row.delta),
         units.interval(row.delta_low, row.delta_high),
-        "" if row.p_value is None else f"{row.p_value:.3f}",
+        p_value(row.p_value),
         row.verdict,
         "" if row.parameters is None else f"{row.parameters:,}",
     ]
@@ -54,7 +60,8 @@ def _table(board: Leaderboard) -> list[list[str]]:
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    """No tag starts with a digit, so `<0.001` stays as it is."""
+    return re.sub(r"[\\`*\[\]>|&#~$]|<(?![0-9])|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
 def as_markdown(_: Studies, report: Report) -> bytes:
