@@ -1,0 +1,57 @@
+"""The test RMSE of a regression study under default settings, beside that of least squares on the same split.
+
+python benchmarks/least_squares.py TABLE TARGET [TARGET ...]
+
+Least squares gets the features that the networks get. It has nothing to tune, so it is also fitted with the
+validation rows added.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.linear_model import LinearRegression
+from timing import print_header, print_row
+
+from workers.batches import Data
+from workers.datasets.cache import Request
+
+
+def examples(data, splits):
+    batches = [batch for name in splits for batch in data.in_order(name)]
+    return [torch.cat(part).double().numpy() for part in zip(*batches, strict=True)]
+
+
+def least_squares(data, splits):
+    fitted = LinearRegression().fit(*examples(data, splits))
+    inputs, targets = examples(data, ["test"])
+    return np.sqrt(np.square(fitted.predict(inputs) - targets).mean())
+
+
+def leaderboard(study):
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "study.json")
+        file.write_text(json.dumps(study))
+        return json.loads(subprocess.check_output([Path(sys.executable).with_name("actune"), "run", file, "--json"]))
+
+
+def main(path, *targets):
+    dataset = {"name": "table", "path": str(Path(path).resolve()), "target": list(targets)}
+    prepared = Request(dataset, confined=False, reading={"task": "regression"}).prepare()
+    data = Data(prepared, torch.device("cpu"))
+    board = leaderboard({"task": "regression", "dataset": dataset})
+
+    print(f"Rows: {prepared.sizes}")
+    print_header("model", "test RMSE")
+    print_row("least squares", f"{least_squares(data, ['train']):.4g}")
+    print_row("least squares, with the validation rows", f"{least_squares(data, ['train', 'val']):.4g}")
+    for row in board["rows"]:
+        print_row(f"{row['rank']}. {row['arm']}", f"{row['test_score']:.4g}" if row["runs"] else row["verdict"])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
