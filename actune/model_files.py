@@ -109,12 +109,12 @@ def settings(id: str, name: str = CONFIG) -> dict[str, Any]:
 
 def _sizes(id: str) -> dict[str, int]:
     """Of each file that the model has, fetched or not."""
-    if is_folder(id):
-        return {file.name: file.stat().st_size for file in folder(id).iterdir() if file.is_file()}
-    import huggingface_hub
+    if not is_folder(id):
+        from huggingface_hub import errors, get_cached_repo_tree
 
-    listed = huggingface_hub.get_cached_repo_tree(name_of(id), revision=folder(id).name)
-    return {file.path: file.size for file in listed}
+        with contextlib.suppress(errors.CachedRepoTreeNotFoundError):  # offline, in a cache that other programs filled
+            return {file.path: file.size for file in get_cached_repo_tree(name_of(id), revision=folder(id).name)}
+    return {file.name: file.stat().st_size for file in folder(id).iterdir() if file.is_file()}
 
 
 def weight_names(id: str) -> tuple[str, ...]:

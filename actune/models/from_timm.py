@@ -49,9 +49,8 @@ def build(
     except RuntimeError as error:
         if not load:
             raise
-        raise SettingError(
-            f"its weights do not fit its config.json: {' '.join(str(error).split())[:500]}", "id"
-        ) from error
+        cause = " ".join(str(error).split())[:500]
+        raise SettingError(f"its weights could not be loaded: {cause}", "id") from error
     body = set(network.parameters())
     network.reset_classifier(outputs)
     head = set(network.parameters()) - body

@@ -19,7 +19,7 @@ from actune.subwords import PADDING
 # Otherwise transformers downloads compiled kernels for some layers, and runs them.
 os.environ["USE_HUB_KERNELS"] = "NO"
 _ALWAYS_FETCH_KERNELS = ("rwkv", "yoso", "mra")
-_NAMING_CODE = ("auto_map", "attn_implementation", "experts_implementation", "per_layer_config")
+_NAMING_CODE = ("auto_map", "attn_implementation", "experts_implementation")
 _RESIZING = "interpolate_pos_encoding"
 _BICUBIC = 3  # as Pillow numbers its filters
 
@@ -40,13 +40,13 @@ def _config(id: str, shape: tuple[int, ...]) -> Any:
     if "architecture" in settings and kind in (None, "timm_wrapper"):
         raise _refusal(id, "is a timm model: use `name: timm`")
     if kind not in transformers.CONFIG_MAPPING or kind in _ALWAYS_FETCH_KERNELS:
-        raise _refusal(
-            id, f"is of the type {show(kind)}, which needs code from outside transformers. That is never run"
-        )
+        raise _refusal(id, f"is a {show(kind)} model, which needs code from outside transformers: none is ever run")
     if settings.get("quantization_config"):
         raise _refusal(id, "is quantised, so it cannot be trained: use the model that it was made from")
-    has_parts = any(isinstance(value, dict) and "model_type" in value for value in settings.values())
-    if has_parts or kind not in _FOR_TEXT | _FOR_PICTURES:
+    parts = [value for value in settings.values() if isinstance(value, dict) and "model_type" in value]
+    if parts or settings.get("per_layer_config"):  # each could name code of its own
+        raise _refusal(id, "has several parts with a config each, which is not supported")
+    if kind not in _FOR_TEXT | _FOR_PICTURES:
         raise _refusal(id, "is not a text encoder, a causal language model or an image classifier")
     if len(shape) != (1 if kind in _FOR_TEXT else 3):
         wanted = "text" if kind in _FOR_TEXT else "images"

@@ -186,6 +186,7 @@ def test_a_missing_weight_is_never_left_random(copy, kind):
         ("bert", {"model_type": "own", "auto_map": {"AutoModel": "own.Own"}}, {}, "needs code from outside"),
         ("bert", {"model_type": "rwkv"}, {}, "needs code from outside"),
         ("bert", {"quantization_config": {"quant_method": "eetq"}}, {}, "is quantised"),
+        ("bert", {"vision_config": {"model_type": "vit"}}, {}, "has several parts"),
         ("bert", {"model_type": "wav2vec2"}, {}, "is not a text encoder"),
         ("bert", {}, {"outputs": VOCABULARY}, "is not a causal language model"),
         ("bert", {}, {"shape": (3, 8, 8)}, "needs text"),
