@@ -1,6 +1,6 @@
 import pytest
 from pages import browser, page, visitor  # noqa: F401 (fixtures)
-from processes import FAULTS, Postgres, Server
+from processes import FAULTS, ROOT, Postgres, Server
 from studies import TINY
 
 
@@ -18,7 +18,7 @@ def server(tmp_path_factory):
     (folder / "workers").mkdir()
     for name in ("service.py", "workers/__init__.py"):
         (folder / name).write_text("raise SystemExit('a user file was imported')")
-    with Server(folder, "--plugin", FAULTS) as running:
+    with Server(folder, "--plugin", FAULTS, "--plugin", ROOT / "examples/burgers.py") as running:
         yield running
 
 

@@ -8,7 +8,8 @@ VGG = {"name": "vgg", "blocks": [2, 2, 2], "width": 16}
 
 
 def start(data, model=VGG, activation=None, seed=0, numerics=None, test=True, task=None, metric="accuracy", **settings):
-    network = {"model": model, "changes": [{"activation": activation, "placement": "late"}] if activation else []}
+    changes = [{"activation": activation, "placement": settings.pop("placement", "late")}]
+    network = {"model": model, "changes": changes if activation else []}
     recipe = Recipe(
         network=network,
         training=Training(**completed(settings)),
