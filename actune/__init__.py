@@ -7,12 +7,21 @@ if TYPE_CHECKING:
     from actune.adaptation.survey import sites
     from actune.adaptation.swap import adapt
     from actune.client import Client
+    from actune.comparison.call import compare
+    from actune.comparison.companion import shutdown
     from actune.saved import load
 
-__all__ = ["Client", "adapt", "load", "sites"]
+__all__ = ["Client", "adapt", "compare", "load", "shutdown", "sites"]
 
 # Lazy, so that talking to a server does not import torch.
-_HOMES = {"Client": "client", "adapt": "adaptation.swap", "sites": "adaptation.survey", "load": "saved"}
+_HOMES = {
+    "Client": "client",
+    "adapt": "adaptation.swap",
+    "compare": "comparison.call",
+    "load": "saved",
+    "shutdown": "comparison.companion",
+    "sites": "adaptation.survey",
+}
 _SUBMODULES = ("functional", "kernels", "learning", "nn", "plugins")
 
 

@@ -1,6 +1,5 @@
 """A client for Actune's REST API. It imports neither torch nor Ray."""
 
-import html
 import json
 import os
 import time
@@ -12,11 +11,11 @@ from urllib.parse import quote
 
 import httpx
 
+from actune.boards import board_html
 from actune.display import Document, follow, status_line
 from actune.errors import STATUSES, ActuneError, InvalidStudy, SettingError, StudyStopped, Unauthorized, Unavailable
 from actune.home import home
-from actune.options import unknown
-from actune.units import Units
+from actune.options import show, unknown
 
 if TYPE_CHECKING:
     import pandas
@@ -47,6 +46,24 @@ def _frame(rows: list[Document]) -> "pandas.DataFrame":
     import pandas
 
     return pandas.DataFrame(rows)
+
+
+def board_frame(board: Document) -> "pandas.DataFrame":
+    frame = _frame(board["rows"])
+    frame.attrs.update({name: value for name, value in board.items() if name != "rows"})
+    return frame
+
+
+def _as_plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise SettingError(f"a study holds only text, numbers, lists and mappings, got {show(value)}")
+
+
+def as_json(study: Mapping[str, Any]) -> bytes:
+    return json.dumps(study, default=_as_plain).encode()
 
 
 class Client:
@@ -114,7 +131,7 @@ class Client:
 
     def _body(self, study: StudyLike) -> bytes:
         if isinstance(study, Mapping):
-            return json.dumps(study, default=lambda v: v.tolist() if hasattr(v, "tolist") else os.fspath(v)).encode()
+            return as_json(study)
         if Path(study).is_file():
             return Path(study).read_bytes()
         presets = {preset["name"]: preset["study"] for preset in self.catalog()["presets"]}
@@ -203,10 +220,7 @@ class Study:
 
     def leaderboard(self) -> "pandas.DataFrame":
         """Best first. `attrs` has the conclusion and the notes."""
-        board = self.get("leaderboard")
-        frame = _frame(board.pop("rows"))
-        frame.attrs.update(board)
-        return frame
+        return board_frame(self.get("leaderboard"))
 
     def placement(self) -> "pandas.DataFrame":
         return _frame(self.get("placement")["rows"])
@@ -226,15 +240,4 @@ class Study:
         return f"<Study {self.id} {self.document['name']!r}: {status_line(self.document)}>"
 
     def _repr_html_(self) -> str:
-        board = self.refresh().leaderboard()
-        units = Units(**board.attrs["units"])
-        rows = board.astype(object).where(board.notna(), None)
-        shown = rows[["rank", "arm"]].assign(
-            **{f"test {units.heading}": rows["test_score"].map(units.score)},
-            difference=rows["delta"].map(units.difference),
-            **{"95% interval": list(map(units.interval, rows["delta_low"], rows["delta_high"]))},
-            verdict=rows["verdict"],
-        )
-        heading = f"<b>{html.escape(self.document['name'])}</b> ({html.escape(status_line(self.document))})"
-        table: str = shown.to_html(index=False, border=0)
-        return f"<p>{heading}</p><p>{html.escape(board.attrs['conclusion'])}</p>{table}"
+        return board_html(self.refresh().document, self.get("leaderboard"))

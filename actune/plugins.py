@@ -44,10 +44,13 @@ _loaded: set[tuple[str, str]] = set()
 class Registry:
     """Each method takes a name. A factory comes with an `Option` for each keyword that it takes."""
 
-    def __init__(self, first_wins: bool = False) -> None:
-        self._first_wins = first_wins
+    def __init__(self, first_wins: bool = False, *, last_wins: bool = False) -> None:
+        self._first_wins, self._last_wins = first_wins, last_wins
 
     def _add(self, what: str, table: dict[str, Any], name: str, row: Any) -> None:
+        if self._last_wins and (what, name) in _registered:
+            table[name] = row
+            return
         if name in table and not self._first_wins:
             raise ActuneError(f"there already is a {what} named {name!r}")
         if (what, name) not in _registered:
@@ -122,6 +125,14 @@ def load(files: Mapping[str, str], first_wins: bool = False) -> None:
             except (Exception, SystemExit) as error:
                 raise ActuneError(f"the plug-in {name} failed to load: {type(error).__name__}: {error}") from error
             _loaded.add((name, source))
+
+
+def reload(files: Mapping[str, str]) -> None:
+    """For a user's own process, where a file may have been edited: its names take their meaning from this text."""
+    load({})
+    for name, source in files.items():
+        _from_source(name, source)(Registry(last_wins=True))
+        _loaded.add((name, source))
 
 
 def read(paths: Iterable[str | Path]) -> dict[str, str]:

@@ -1,17 +1,23 @@
-"""Processes that check studies which use plug-ins.
+"""Processes that check studies which use plug-ins or pretrained models.
 
 A plug-in's code may hang or end its process, and an extension must be checked against the plug-ins' text as its study
 stored it. A process can load only one text of a plug-in, so each checker keeps to the texts that it first loaded.
+
+A local user's code changes between any two checks. A `forking` checker does each in a copy of itself, which has torch
+imported already and has seen no other code.
 """
 
 import contextlib
+import multiprocessing
 import os
 import queue
+import signal
 import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -19,16 +25,17 @@ from actune.errors import ActuneError, InvalidStudy, SettingError, TooMany
 
 MOST_SECONDS = 120
 _MOST_BUSY, _MOST_IDLE = 8, 2
+_ANSWERED = 117  # an exit code that tells a finished check from a plug-in that called `exit`
 
 T = TypeVar("T")
 
 
 class _Checker:
-    def __init__(self, plugins: Mapping[str, str]) -> None:
-        self.plugins = list(plugins.items())
+    def __init__(self, plugins: Mapping[str, str], forking: bool) -> None:
+        self.plugins, self.forking = list(plugins.items()), forking
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
+            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), *["forking"] * forking]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True
             )
@@ -38,34 +45,41 @@ class _Checker:
         """What `work` returns, or else the rule and field of each problem that it found."""
         try:
             self.connection.send((work, arguments))
-            if not self.connection.poll(MOST_SECONDS):
-                raise SettingError(f"a plug-in that the study uses did not finish its check within {MOST_SECONDS} s")
+            if not self.connection.poll(None if self.forking else MOST_SECONDS):  # a local user has Ctrl-C
+                raise SettingError(f"the study's plug-in or model did not finish its check within {MOST_SECONDS} s")
             answer: T = self.connection.recv()
         except (EOFError, ConnectionError):
             code = self.process.wait()
-            raise SettingError(f"a plug-in that the study uses ended its process, with exit code {code}") from None
+            raise SettingError(f"the study's plug-in or model ended its process, with exit code {code}") from None
         return answer
 
     def close(self) -> None:
-        self.process.kill()
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
 
 class Checkers:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, forking: bool = False) -> None:
+        self._lock, self._forking = threading.Lock(), forking
         self._idle: list[_Checker] = []
         self._busy: list[_Checker] = []
+
+    def warm_up(self) -> None:
+        """Start a forking checker ahead of its first check."""
+        with self._lock:
+            self._idle.append(_Checker({}, self._forking))
 
     def _take(self, plugins: Mapping[str, str]) -> _Checker:
         with self._lock:
             if len(self._busy) >= _MOST_BUSY:
                 raise TooMany(f"{_MOST_BUSY} studies with plug-ins are being checked already: try again shortly")
             self._idle = [checker for checker in self._idle if checker.process.poll() is None]
-            checker = next((idle for idle in self._idle if idle.plugins == list(plugins.items())), None)
+            suited = (idle for idle in self._idle if idle.forking or idle.plugins == list(plugins.items()))
+            checker = next(suited, None)
             if checker:
                 self._idle.remove(checker)
-            self._busy.append(checker or _Checker(plugins))
+            self._busy.append(checker or _Checker(plugins, self._forking))
             return self._busy[-1]
 
     @contextlib.contextmanager
@@ -103,21 +117,38 @@ def _listen(connection: Connection, requests: "queue.Queue[Any]") -> None:
         while True:
             requests.put(connection.recv())
     finally:
-        os._exit(0)
+        os.killpg(0, signal.SIGKILL)
 
 
-def _serve(connection: Connection) -> None:
+def _answer(connection: Connection, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    try:
+        connection.send(work(*arguments))
+    except InvalidStudy as refusal:
+        connection.send([(error.rule, error.field) for error in refusal.errors])
+    except ActuneError as error:
+        connection.send([(str(error), "")])
+
+
+def _answer_in_a_copy(connection: Connection, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    def answer() -> None:
+        _answer(connection, work, arguments)
+        os._exit(_ANSWERED)
+
+    copy = multiprocessing.get_context("fork").Process(target=answer)
+    copy.start()
+    copy.join()
+    if copy.exitcode != _ANSWERED:
+        os._exit(abs(copy.exitcode or 0))
+
+
+def _serve(connection: Connection, forking: bool) -> None:
+    if forking:
+        import_module("service.submission")
     requests: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_listen, args=[connection, requests], daemon=True).start()
     while True:
-        work, arguments = requests.get()
-        try:
-            connection.send(work(*arguments))
-        except InvalidStudy as refusal:
-            connection.send([(error.rule, error.field) for error in refusal.errors])
-        except ActuneError as error:
-            connection.send([(str(error), "")])
+        (_answer_in_a_copy if forking else _answer)(connection, *requests.get())
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    _serve(Connection(int(sys.argv[1])), "forking" in sys.argv)

@@ -9,7 +9,8 @@ from search_spaces.design import Design
 from search_spaces.problems import Problems
 from search_spaces.spec import Extension, Spec, validate
 from service import submission
-from service.submission import Checked
+from service.checked import Checked
+from service.model_access import pinned_references
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def extended(old: Checked, extension: Extension, plugins: dict[str, str]) -> Ext
         problems.append(SettingError("a search cannot gain activations or placements: submit a new one"))
     _check_totals(old.design, extension, problems)
     problems.refuse()
+    extension = extension.model_copy(update={"references": pinned_references(extension.references, None)})
     spec = extended_spec(old, extension)
     totals = {"seeds": spec.seeds, "trials_per_arm": extension.trials_per_arm or old.design.trials_per_arm}
     with submission.building(plugins):

@@ -34,7 +34,8 @@ def running(settings: Settings, only_own: bool = False) -> Iterator[Runtime]:
     """With `only_own`, it runs just the studies that it adds itself, and cancels them if it ends first."""
     cluster = attach(settings) if settings.ray_address else EmbeddedCluster(settings, usual_port=not only_own)
     with contextlib.closing(cluster), open_store(settings) as database:
-        studies = Studies(settings, database)
+        studies = Studies(settings, database, local=only_own)
         queue = StudyQueue(settings, studies.store, cluster, studies.tidy, only_own)
+        studies.owner = queue.owner if only_own else None
         with contextlib.closing(studies), contextlib.closing(queue):
             yield Runtime(settings, studies, TokenStore(database), cluster, queue)

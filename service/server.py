@@ -7,10 +7,11 @@ import socket
 import threading
 
 import uvicorn
+from fastapi import FastAPI
 
 from actune.errors import ActuneError
 from service.api.app import create_app
-from service.runtime import running
+from service.runtime import Runtime, running
 from service.settings import Settings
 from service.store.tokens import OWNER, Caller
 from service.studies import Studies
@@ -33,6 +34,18 @@ def _warm_up(studies: Studies) -> None:
     gc.freeze()  # or each full collection would walk all that was imported, and stall every request
 
 
+def _server(app: FastAPI) -> uvicorn.Server:
+    # No access log: it would record sign-in links.
+    return uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=2))
+
+
+def serve_in_background(runtime: Runtime) -> str:
+    """On a free port of the loopback, for as long as this process lives. Returns the address."""
+    listener = _listen("127.0.0.1", 0)
+    threading.Thread(target=_server(create_app(runtime)).run, args=[[listener]], daemon=True).start()
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
 def serve(settings: Settings, host: str, port: int, link: bool) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("service").setLevel(logging.INFO)
@@ -48,10 +61,8 @@ def serve(settings: Settings, host: str, port: int, link: bool) -> None:
         print(f"Ray dashboard: {runtime.cluster.dashboard}  {runtime.cluster.sign_in}")
         print("API token:     " + ("ACTUNE_TOKEN" if settings.token else f"in {settings.home / 'token'}"), flush=True)
         threading.Thread(target=_warm_up, args=[runtime.studies]).start()
-        # No access log: it would record sign-in links.
-        config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=2)
         try:
-            uvicorn.Server(config).run([listener])
+            _server(app).run([listener])
         finally:
             with contextlib.suppress(OSError):
                 if note.read_text() == url:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from actune.errors import Conflict, NotFound, TooMany
 from search_spaces.design import Design
@@ -19,6 +19,7 @@ from search_spaces.plan import Plan
 from search_spaces.spec import Extension, Spec, validate
 from service import documents
 from service.analysis.report import Report
+from service.checked import Checked
 from service.checkers import Checkers
 from service.documents import Activations, Page, Preview, StudyDetail, StudySummary, TrialDetail, TrialPage
 from service.settings import Settings
@@ -30,23 +31,22 @@ from service.store.trials import TrialStore
 from workers.messages import Sources
 from workers.storage import Storage, model_name
 
-if TYPE_CHECKING:
-    from service.submission import Checked
-
 _MOST_CHECKS_AT_ONCE = 32
 
 T = TypeVar("T")
 
 
 class Studies:
-    def __init__(self, settings: Settings, database: Database) -> None:
+    def __init__(self, settings: Settings, database: Database, local: bool = False) -> None:
+        """`local` is for a process that serves one user on this machine."""
         self.settings = settings
+        self.owner: str | None = None  # the queue that runs what is added or resumed here, if not just any
         self.store, self._trials = StudyStore(database), TrialStore(database)
         self.plugin_sources = settings.plugin_sources()
         self._storage = Storage(settings.storage_uri)
         self._checks = threading.Semaphore(_MOST_CHECKS_AT_ONCE)
         self._plugins_loaded = False
-        self._checkers = Checkers()
+        self.checkers = Checkers(forking=local)
         self._report = functools.lru_cache(maxsize=64)(self._analyse)
 
     def load_plugins(self) -> None:
@@ -79,19 +79,19 @@ class Studies:
         try:
             self.load_plugins()
             foreign = not plugins.items() <= self.plugin_sources.items()
-            if foreign or submission.may_use_a_plugin(spec):
-                return self._checkers.run(plugins, work, *arguments)
+            if foreign or submission.needs_a_checker(spec):
+                return self.checkers.run(plugins, work, *arguments)
             return work(*arguments)
         finally:
             self._checks.release()
 
-    def check(self, document: Mapping[str, Any]) -> "Checked":
+    def check(self, document: Mapping[str, Any]) -> Checked:
         from service import submission
 
         plugins = self.plugin_sources
         return self._checked(validate(Spec, document), plugins, submission.check, document, plugins, None)
 
-    def check_here(self, document: Mapping[str, Any], folders: Sequence[Path]) -> "Checked":
+    def check_here(self, document: Mapping[str, Any], folders: Sequence[Path]) -> Checked:
         """For a process that serves nobody else. A relative path may lie in `folders`."""
         from service import submission
 
@@ -104,15 +104,16 @@ class Studies:
         return self._checked(validate(Spec, document), plugins, submission.preview, document, plugins, None)
 
     def close(self) -> None:
-        self._checkers.close()
+        self.checkers.close()
 
     def _room(self) -> None:
         if len(self.store.queue()) >= self.settings.max_queued:
             raise TooMany(f"the queue is full: {self.settings.max_queued} studies are waiting")
 
-    def add(
-        self, checked: "Checked", caller: str, key: str | None = None, digest: str = "", owner: str | None = None
-    ) -> Study | None:
+    def _claim(self) -> dict[str, Any]:
+        return {"owner": self.owner, "lease_until": time.time() + LEASE_SECONDS if self.owner else 0}
+
+    def add(self, checked: Checked, caller: str, key: str | None = None, digest: str = "") -> Study | None:
         plan, spec = Plan("", checked.design), checked.spec
         return self.store.add(
             id=secrets.token_hex(6),
@@ -127,8 +128,7 @@ class Studies:
             spec=spec.model_dump(),
             design=checked.design.model_dump(),
             sources=asdict(checked.sources),
-            owner=owner,
-            lease_until=time.time() + LEASE_SECONDS if owner else 0,
+            **self._claim(),
         )
 
     def submit(self, document: Mapping[str, Any], caller: str, key: str | None = None) -> StudyDetail:
@@ -156,18 +156,18 @@ class Studies:
         """Cancel, pause or resume."""
         if move == "resume":
             self._room()
-        self.store.move(id, move)
+        self.store.move(id, move, **self._claim() if move == "resume" else {})
         self.tidy(id)
         return self.get(id)
 
     def extend(self, id: str, document: Mapping[str, Any]) -> StudyDetail:
-        from service import extension, submission
+        from service import extension
 
         study = self.store.get(id, whole=True)
         if not StudyState(study.state).is_finished():
             raise Conflict(f"cannot extend a study that is {study.state}")
         self._room()
-        old = submission.Checked(Spec(**study.spec), Design(**study.design), Sources(**study.sources))
+        old = Checked(Spec(**study.spec), Design(**study.design), Sources(**study.sources))
         additions, trials = validate(Extension, document), self._trials.of(id)
         plugins = extension.plugins_for(old, additions, self.plugin_sources)
         spec = extension.extended_spec(old, additions)
@@ -191,6 +191,7 @@ class Studies:
                 sources=asdict(new.sources),
                 progress=plan.progress(),
                 wanted=plan.startable(),
+                **self._claim(),
             )
         except Superseded:
             raise Conflict("the study changed while it was being extended") from None

@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from actune.errors import InvalidStudy, SettingError
+from actune.models import pretrained
 from actune.plugins import names as plugin_names
 from search_spaces.arms import design_study
 from search_spaces.design import Design
+from search_spaces.outline import Outline
 from search_spaces.plan import Plan
 from search_spaces.problems import Problems
 from search_spaces.spec import MOST_TRIALS, Spec, validate
 from service import documents, understanding
+from service.checked import Checked
+from service.model_access import pinned_spec
+from service.task_check import check_task
 from workers import plugins
 from workers.datasets import DATASETS, dataset_entry
 from workers.datasets.cache import Request
@@ -24,10 +29,13 @@ _BUILDING = threading.Lock()  # building a model draws on torch's one global gen
 
 
 @dataclass(frozen=True)
-class Checked:
+class Understood:
+    """A study whose data has been looked at, and whose model has not."""
+
     spec: Spec
-    design: Design
+    outline: Outline
     sources: Sources
+    request: Request
 
 
 def load_plugins(sources: Mapping[str, str]) -> None:
@@ -43,10 +51,11 @@ def building(plugin_sources: Mapping[str, str]) -> Iterator[None]:
         yield
 
 
-def may_use_a_plugin(spec: Spec) -> bool:
+def needs_a_checker(spec: Spec) -> bool:
+    """Whether checking it may hang: in a plug-in's code, on the hub, or on a model's config of any size."""
     choices = [spec.dataset, spec.model, spec.baseline, *spec.activations, *spec.references]
     names = [spec.task, *(str(choice["name"]) for choice in choices if choice)]
-    return any(name in plugin_names for name in names)
+    return any(name in plugin_names or name in pretrained.ENTRIES for name in names)
 
 
 def check_size(design: Design) -> None:
@@ -63,10 +72,10 @@ def _located(spec: Spec, folders: Sequence[Path] | None) -> dict[str, Any]:
     return dataset
 
 
-def _check(
+def understand(
     document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None
-) -> tuple[Checked, Request]:
-    spec, problems = validate(Spec, document), Problems()
+) -> Understood:
+    spec, problems = pinned_spec(validate(Spec, document), folders), Problems()
     load_plugins(plugin_sources)
     with problems.at("dataset"):
         dataset = _located(spec, folders)
@@ -82,25 +91,34 @@ def _check(
     with problems.at(""):
         outline = understanding.outline(spec, entry, data)
     problems.refuse()
-    with _BUILDING:
-        design = design_study(spec, outline)
-    check_size(design)
     sources = Sources(dataset=dataset, confined=confined, reading=reading, plugins=plugin_sources)
-    return Checked(spec, design, sources), request
+    return Understood(spec, outline, sources, request)
+
+
+def designed(study: Understood) -> Checked:
+    with _BUILDING:
+        design = design_study(study.spec, study.outline)
+    check_size(design)
+    problems = Problems()
+    with _BUILDING, problems.at("task"):
+        check_task(design, study.request)
+    problems.refuse()
+    return Checked(study.spec, design, study.sources)
 
 
 def check(document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None) -> Checked:
     """`folders` are where a local user's relative path may lie. Without them it must be in ACTUNE_DATA_DIR."""
-    return _check(document, plugin_sources, folders)[0]
+    return designed(understand(document, plugin_sources, folders))
 
 
 def preview(
     document: Mapping[str, Any], plugin_sources: dict[str, str], folders: Sequence[Path] | None
 ) -> documents.Preview:
     """Check a study, and say what it would train on what data."""
-    checked, request = _check(document, plugin_sources, folders)
+    study = understand(document, plugin_sources, folders)
+    checked = designed(study)
     problems = Problems()
     with problems.at("dataset"):
-        data = request.describe()
+        data = study.request.describe()
     problems.refuse()
     return documents.preview(checked.design, data)

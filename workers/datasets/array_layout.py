@@ -46,6 +46,13 @@ def guess_layout(shape: tuple[int, ...], is_bytes: bool) -> tuple[str, str | Non
     return "chw" if first else "hwc", None
 
 
+def unchanged(shape: tuple[int, ...]) -> tuple[tuple[int, ...], Callable[[Array], Array]]:
+    """As `arrangement`, for examples that a model is to see as they were saved."""
+    if not shape:
+        raise DataError("each example is a single number: give it an axis, as with x[:, None]")
+    return arrangement(shape, "chw") if len(shape) == 3 else (shape, lambda rows: rows)
+
+
 def arrangement(shape: tuple[int, ...], layout: str) -> tuple[tuple[int, ...], Callable[[Array], Array]]:
     """The shape that a model sees, and how to turn stored rows into a reader's chunks."""
     if layout == "flat":

@@ -8,7 +8,7 @@ import numpy as np
 
 from actune.errors import DataError
 from actune.options import show
-from workers.datasets.source import Array
+from workers.datasets.source import MOST_CLASSES, Array
 from workers.datasets.targets import guess_task
 
 
@@ -18,6 +18,7 @@ class Targets:
     labels: dict[str, Array]  # by key
     names: list[str] = field(default_factory=list)  # for regression
     notes: list[str] = field(default_factory=list)
+    outputs: int = 0  # where a label is the number of a model's output: how many there are
 
 
 def _missing(key: str, row: int, value: object) -> DataError:
@@ -62,7 +63,7 @@ def _refuse_unlike(arrays: Mapping[str, Array]) -> None:
             )
 
 
-def _is_one_hot(y: Array) -> bool:
+def is_one_hot(y: Array) -> bool:
     return y.dtype.kind != "U" and y.shape[1] > 1 and bool(np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())
 
 
@@ -111,13 +112,37 @@ def _amounts(arrays: Mapping[str, Array], notes: list[str]) -> Targets:
     return Targets("regression", {key: y.astype(np.float64) for key, y in arrays.items()}, names, notes)
 
 
+def as_outputs(targets: Targets, outputs: int | None) -> Targets:
+    """Class i is the model's output i, even if some class has no example. Text labels are numbered in sorted order."""
+    if targets.task != "classification" or any(y.dtype.kind != "i" for y in targets.labels.values()):
+        return targets
+    highest = max(int(y.max()) for y in targets.labels.values())
+    count = outputs or max(2, min(highest + 1, MOST_CLASSES))
+    for key, y in targets.labels.items():
+        if len(strangers := y[(y < 0) | (y >= count)]):
+            raise DataError(
+                f"`{key}` has the label {strangers.max()}, but the model's outputs stand for the classes 0 to "
+                f"{count - 1}: number the classes from 0, and give the model an output for each"
+            )
+    return replace(targets, outputs=count)
+
+
+def read_tokens(given: Mapping[str, Array], vocabulary: int | None) -> Targets:
+    """A target for each position of each example. The source checks their range."""
+    for key, y in given.items():
+        if y.dtype.kind not in "iu" or y.ndim != 2 or not y.size:
+            raise DataError(f"a language model needs a row of token ids for each example, but `{key}` has not")
+    highest = max(int(y.max()) for y in given.values())
+    return Targets("language_model", dict(given), outputs=vocabulary or max(2, highest + 1))
+
+
 def read_targets(given: Mapping[str, Array], task: str | None, exact: bool) -> Targets:
     """`given` has each split's labels by key, the training split's first. With `exact`, every label is a class."""
     if task not in ("classification", "regression"):
         task = "classification" if exact else None
     arrays = {key: _checked(y, key) for key, y in given.items()}
     key, first = next(iter(arrays.items()))
-    if task != "regression" and all(y.shape[1] == 1 or _is_one_hot(y) for y in arrays.values()):
+    if task != "regression" and all(y.shape[1] == 1 or is_one_hot(y) for y in arrays.values()):
         one_hot = {name: y.argmax(1)[:, None] for name, y in arrays.items() if y.shape[1] > 1}
         task = "classification" if one_hot else task
         arrays |= one_hot

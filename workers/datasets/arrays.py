@@ -10,9 +10,9 @@ import numpy as np
 
 from actune.errors import DataError
 from actune.options import Option, unknown
-from workers.datasets.array_layout import LAYOUT, arrangement, guess_layout
+from workers.datasets.array_layout import LAYOUT, arrangement, guess_layout, unchanged
 from workers.datasets.array_names import Pairs, find_pairs
-from workers.datasets.array_targets import read_targets
+from workers.datasets.array_targets import Targets, as_outputs, read_targets, read_tokens
 from workers.datasets.npz_file import NpzFile
 from workers.datasets.source import PATH, SUBSET_OPTIONS, Array, DatasetEntry, Part, Source, chunk_rows, picked
 from workers.datasets.split_names import SPLIT_OPTIONS
@@ -51,6 +51,9 @@ class _Settings:
     inputs: str | None = None
     target: str | None = None
     exact_labels: bool = False
+    raw: bool = False
+    outputs: int | None = None
+    scale_targets: bool = True
     ignore: Sequence[str] = ()
     train_split: str | None = None
     val_split: str | None = None
@@ -66,10 +69,18 @@ def _pairs(arrays: NpzFile | _InMemory, settings: _Settings) -> Pairs:
     return find_pairs(shapes, settings.inputs, settings.target, splits)
 
 
+def _targets(labels: Mapping[str, Array], settings: _Settings) -> Targets:
+    if settings.task == "language_model":
+        return read_tokens(labels, settings.outputs)
+    if settings.raw:  # the model's outputs are flattened alike
+        labels = {key: y.reshape(len(y), -1) if y.ndim > 2 and y.size else y for key, y in labels.items()}
+    targets = read_targets(labels, settings.task, settings.exact_labels)
+    return as_outputs(targets, settings.outputs) if settings.raw or settings.outputs else targets
+
+
 def _source(arrays: NpzFile | _InMemory, settings: _Settings) -> Source:
     pairs = _pairs(arrays, settings)
-    labels = {y: arrays.whole(y) for _, y in pairs.splits.values()}
-    targets = read_targets(labels, settings.task, settings.exact_labels)
+    targets = _targets({y: arrays.whole(y) for _, y in pairs.splits.values()}, settings)
     headers = {x: arrays.header(x) for x, _ in pairs.splits.values()}
     example = headers[pairs.splits["train"][0]][0][1:]
     for x, y in pairs.splits.values():
@@ -80,16 +91,27 @@ def _source(arrays: NpzFile | _InMemory, settings: _Settings) -> Source:
         if sizes != (count, *example) or 0 in sizes:
             raise DataError(f"`{x}` has shape {sizes}, but {count} labels need {(count, *example)}")
     is_bytes = all(dtype == np.uint8 for _, dtype in headers.values())
-    layout, layout_note = (settings.layout, None) if settings.layout else guess_layout(example, is_bytes)
-    shape, arrange = arrangement(example, layout)
+    is_whole = all(dtype.kind in "iu" for _, dtype in headers.values())
+    is_text = targets.task == "language_model"
+    if is_text and not (is_whole and len(example) == 1):
+        raise DataError("a language model needs a row of token ids as each example")
+    raw, tokens = settings.raw or is_text, is_text or (settings.raw and is_whole and not is_bytes)
+    layout, layout_note = (settings.layout, None) if settings.layout or raw else guess_layout(example, is_bytes)
+    shape, arrange = arrangement(example, layout) if layout else unchanged(example)
+    kind = np.int64 if tokens else np.uint8 if is_bytes else np.float32 if raw else np.float64
 
     def read(key: str, indices: Array) -> Iterator[Array]:
-        return (arrange(rows if is_bytes else rows.astype(np.float64)) for rows in picked(arrays.chunks(key), indices))
+        return (arrange(rows.astype(kind, copy=False)) for rows in picked(arrays.chunks(key), indices))
 
     return Source(
         shape,
         {split: Part(targets.labels[y], functools.partial(read, x)) for split, (x, y) in pairs.splits.items()},
+        names=list(map(str, range(targets.outputs))) if targets.outputs and not is_text else None,
+        preprocessing={"raw_targets": True} if targets.names and not settings.scale_targets else {},
         task=targets.task,
+        tokens=tokens,
+        vocabulary=targets.outputs if is_text else 0,
+        scaling="raw" if raw else "standard",
         targets=targets.names,
         left_out=pairs.left_out | dict.fromkeys(settings.ignore, "listed in `ignore`"),
         notes=[note for note in (*pairs.notes, layout_note, *targets.notes) if note],
@@ -114,6 +136,11 @@ ARRAY_OPTIONS = {
     "inputs": Option(str, None, "the name that stands for `x` in the arrays' names, where it is not recognised"),
     "target": Option(str, None, "the name that stands for `y` in the arrays' names, where it is not recognised"),
     "exact_labels": Option(bool, False, "take every different label for a class, even NA"),
+    "raw": Option(
+        bool, False, "give the model its examples as they are: not scaled or rearranged, and integers as such"
+    ),
+    "outputs": Option(int, None, "how many classes or tokens there are, numbered from 0", low=2, high=2**20),
+    "scale_targets": Option(bool, True, "standardise a regression's targets for training"),
     "ignore": Option(str, [], "arrays to leave out", length=(0, 1000)),
     **SPLIT_OPTIONS,
 }

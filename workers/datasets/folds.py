@@ -71,6 +71,8 @@ def fit(prepared: Prepared, fold: int, folder: Path) -> Fitted:
         target_mean=targets.mean.tolist(),
         target_scale=targets.scale().tolist(),
     )
+    if prepared.preprocessing.get("raw_targets"):
+        found = replace(found, target_mean=[0.0] * prepared.outputs, target_scale=[1.0] * prepared.outputs)
     partial = folder / f"fold-{fold}.{os.getpid()}"
     partial.write_text(json.dumps(asdict(found)))
     partial.replace(partial.with_suffix(".json"))

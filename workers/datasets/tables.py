@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from actune.options import Option
+from workers.datasets.last_rows import LAST_ROWS_OPTIONS, with_last_rows_held_out
 from workers.datasets.source import PATH, SUBSET_OPTIONS, DatasetEntry, Source
 
 
@@ -15,7 +16,9 @@ def table(
     targets = [target] if isinstance(target, str) else target
     known_task = task if task in ("classification", "regression") else None
     texts = [text] if isinstance(text, str) else text or []
-    return TableReader(path, Settings(targets=targets, task=known_task, texts=texts, **options)).source()
+    held_out = {name: options.pop(name, 0) for name in LAST_ROWS_OPTIONS}
+    source = TableReader(path, Settings(targets=targets, task=known_task, texts=texts, **options)).source()
+    return with_last_rows_held_out(source, **held_out)
 
 
 ENTRY = DatasetEntry(
@@ -42,6 +45,7 @@ ENTRY = DatasetEntry(
             choices=("dmy", "mdy", "ymd"),
         ),
         "encoding": Option(str, "utf-8-sig", "the text encoding, such as cp1252 or utf-16"),
+        **LAST_ROWS_OPTIONS,
         **SUBSET_OPTIONS,
     },
     takes=("task", "tokenizer", "context"),

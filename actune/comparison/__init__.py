@@ -1,0 +1,1 @@
+"""`actune.compare`: a study of the caller's own model and data, in one call."""
