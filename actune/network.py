@@ -17,6 +17,7 @@ from actune.errors import SettingError, UnsupportedModelError
 from actune.models import MODELS, is_from_library
 from actune.options import Choice
 from actune.placement import select
+from actune.workload import Workload, counted
 
 MOST_PARAMETERS = 700_000_000
 # A survey on shapes alone costs seconds of imports, so a model with no more values than this is simply run.
@@ -80,16 +81,25 @@ def _example(shape: tuple[int, ...], tokens: bool) -> torch.Tensor:
     return torch.zeros(1, *shape, dtype=torch.int64 if tokens else None)
 
 
-def _survey_outline(outline: nn.Module, shape: tuple[int, ...], tokens: bool, first_rules: bool) -> Survey:
+def _measured(model: nn.Module, shape: tuple[int, ...], tokens: bool, first_rules: bool) -> tuple[Survey, Workload]:
+    with counted(model) as workload:
+        return survey(model, _example(shape, tokens), first_rules), workload
+
+
+def _survey_outline(
+    outline: nn.Module, shape: tuple[int, ...], tokens: bool, first_rules: bool
+) -> tuple[Survey, Workload]:
     with torch.device("meta"):
-        found = survey(outline, _example(shape, tokens), first_rules)
+        found, workload = _measured(outline, shape, tokens, first_rules)
     for call in found.calls:
         call.device = torch.device("cpu")  # where `build` makes the real model
-    return found
+    return found, workload
 
 
 @functools.lru_cache(maxsize=256)
-def _survey(text: str, shape: tuple[int, ...], outputs: int, tokens: bool, first_rules: bool) -> Survey:
+def _survey(
+    text: str, shape: tuple[int, ...], outputs: int, tokens: bool, first_rules: bool
+) -> tuple[Survey, Workload]:
     model = json.loads(text)
     outline = _outline(model, shape, outputs)
     count = sum(p.numel() for p in outline.parameters())
@@ -104,15 +114,21 @@ def _survey(text: str, shape: tuple[int, ...], outputs: int, tokens: bool, first
                 raise UnsupportedModelError(
                     f"{error}. A model this large is checked on shapes alone, so its code cannot read a tensor's values"
                 ) from error
-    return survey(MODELS.build(model, shape, outputs), _example(shape, tokens), first_rules)
+    return _measured(MODELS.build(model, shape, outputs), shape, tokens, first_rules)
+
+
+def measure_model(
+    model: Choice, shape: tuple[int, ...], outputs: int, tokens: bool, first_rules: bool
+) -> tuple[Survey, Workload]:
+    with torch.random.fork_rng([]):
+        return _survey(json.dumps(model, sort_keys=True), tuple(shape), outputs, tokens, first_rules)
 
 
 def survey_model(
     model: Choice, shape: tuple[int, ...], outputs: int, *, tokens: bool = False, first_rules: bool = False
 ) -> Survey:
     """The model's sites, found without allocating a large model. With `tokens`, its inputs are integers."""
-    with torch.random.fork_rng([]):
-        return _survey(json.dumps(model, sort_keys=True), tuple(shape), outputs, tokens, first_rules)
+    return measure_model(model, shape, outputs, tokens, first_rules)[0]
 
 
 def survey_network(network: Mapping[str, Any], shape: tuple[int, ...], outputs: int, tokens: bool) -> Survey:

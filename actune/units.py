@@ -50,3 +50,10 @@ class Units:
 
     def interval(self, low: float | None, high: float | None) -> str:
         return "" if low is None else f"{self.difference(low)} to {self.difference(high)}"
+
+
+def duration(seconds: float) -> str:
+    """Roughly."""
+    if seconds < 120:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -10,17 +10,13 @@ import copy
 import random
 
 import numpy as np
-import torch
-from search import DATASETS, train
+from in_process import Study
+from search import DATASETS
 from timing import print_header, print_row
 
 from search_spaces.metrics import METRICS
-from search_spaces.plan import Plan
 from search_spaces.pruning import Pruning, rungs
 from search_spaces.trials import TrialState
-from service.submission import check
-from workers.batches import Data
-from workers.datasets.cache import Request
 
 ACCURACY = METRICS["accuracy"]
 SETTINGS, TRIALS, REPEATS, EPOCHS = 60, 8, 300, 18
@@ -53,11 +49,11 @@ def main():
     parser.add_argument("dataset", choices=DATASETS)
     name = parser.parse_args().dataset
     dataset, search = {"name": name, **DATASETS[name]}, {"sampler": "qmc", "pruner": "none", "trials_per_arm": SETTINGS}
-    data = Data(Request(dataset, confined=False).prepare(), torch.device("cpu"))
     spec = {"dataset": dataset, "model": "mlp", "activations": [], "training": TRAINING, "search": search}
-    plan = Plan("", check(spec, {}, []).design)
+    study = Study(spec | {"folds": 1})
+    plan = study.plan
     for _ in range(SETTINGS):
-        plan.finish(trial := plan.next(), train(plan, trial, data)[0])
+        plan.finish(trial := plan.next(), study.train(trial))
     print_header("pruner", "points lost", "at the 95th percentile", "share of epochs")
     for pruner in ("asha", "median"):
         draws = (random.Random(seed).sample(plan.tuning["baseline"], TRIALS) for seed in range(REPEATS))

@@ -10,19 +10,10 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-import torch
+from in_process import Study
 from timing import print_header, print_row
 
-from search_spaces.plan import Plan
-from search_spaces.training import Training
 from search_spaces.trials import TrialState
-from service.submission import check
-from workers.assembly import assemble
-from workers.batches import Data
-from workers.datasets.cache import Request
-from workers.loop import Diverged
-from workers.messages import Recipe
-from workers.node import keep_freed_memory
 
 DATASETS = {"mnist1d": {}, "fashion_mnist": {"train_size": 2000, "val_size": 1000}}
 RANDOM_TRIALS, EPOCHS = 48, 18
@@ -38,34 +29,16 @@ SPACE = {
 }
 
 
-def train(plan, trial, data):
-    network, training = plan.design.configure(plan.arm_of(trial), trial.params)
-    run = assemble(Recipe(network=network, training=Training(**training), seed=trial.seed), data)
-    trial.curves, pauses = run.progress.curves, plan.pauses(trial)
-    try:
-        for _ in run.advance():
-            if pauses and run.progress.epoch == pauses[0]:
-                del pauses[0]
-                if plan.should_prune(trial):
-                    return TrialState.PRUNED, run.progress.epoch
-    except Diverged:
-        return TrialState.DIVERGED, run.progress.epoch + 1
-    return TrialState.COMPLETED, run.progress.epoch
-
-
 def best_by_epoch(dataset, way, seed, budget):
     """The best final validation accuracy known after each number of epochs, up to `budget`."""
-    keep_freed_memory()
-    data = Data(Request(dataset, confined=False).prepare(), torch.device("cpu"))
     sampler, pruner = way.split("+")
     search = {"sampler": sampler, "pruner": pruner, "trials_per_arm": BUDGET}
-    spec = {"dataset": dataset, "activations": [], "search": search, "seed": seed, **SPACE}
-    plan = Plan("", check(spec, {}, []).design)
+    study = Study({"dataset": dataset, "activations": [], "search": search, "seed": seed, "folds": 1, **SPACE})
     best, spent = np.zeros(budget + 1), 0
     while spent < budget:
-        state, epochs = train(plan, trial := plan.next(), data)
-        plan.finish(trial, state)
-        spent += epochs
+        state = study.train(trial := study.plan.next())
+        study.plan.finish(trial, state)
+        spent += trial.epochs + (state == TrialState.DIVERGED)
         if state == TrialState.COMPLETED:
             best[spent:] = best[spent:].clip(trial.curves["val_accuracy"][-1])
     return best

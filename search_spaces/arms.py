@@ -1,6 +1,7 @@
 """Turns a spec into a design, refusing any name, setting or placement that could not be trained."""
 
 import json
+import statistics
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,15 +10,17 @@ from actune.adaptation.site import Site
 from actune.errors import SettingError
 from actune.models import MODELS, default_model, needs_of
 from actune.models.needs import Needs
-from actune.network import MOST_PARAMETERS, weightless
+from actune.network import MOST_PARAMETERS, measure_model, weightless
 from actune.options import Option, Table, show, unknown
 from actune.placement import PLACEMENTS, select
-from search_spaces import ranges
+from actune.workload import Workload
+from search_spaces import default_tuning, duration, ladder, ranges
 from search_spaces.buildable import built_corners
 from search_spaces.design import Arm, Candidate, Design, groups_of
 from search_spaces.outline import Frame, Outline
 from search_spaces.problems import Problems
-from search_spaces.spec import COSTS, MOST_ARMS, MOST_TRIALS, SCORE, Extension, Spec
+from search_spaces.spec import COSTS, MOST_ARMS, MOST_TRIALS, SCORE, Extension, Spec, seed_counts
+from search_spaces.spending import with_rounds
 from search_spaces.training_choice import chosen_training
 
 EACH = "each"  # the per-site sweep
@@ -47,7 +50,8 @@ def _choice(table: Table[Any], given: Mapping[str, Any]) -> tuple[str, dict[str,
     return label or (f"{name}({changed})" if changed else name), {"name": name, **defaults, **settings}
 
 
-def _activation(given: Mapping[str, Any], sites: list[Site]) -> Candidate:
+def _activation(given: Mapping[str, Any], sites: list[Site], tuned: bool) -> Candidate:
+    """With `tuned`, a learned shape's update scale gets its default range."""
     label, choice = _choice(ACTIVATIONS, given)
 
     def build(corner: dict[str, Any]) -> None:
@@ -60,6 +64,7 @@ def _activation(given: Mapping[str, Any], sites: list[Site]) -> Candidate:
             raise SettingError(f"would add {count:,} parameters, but the limit is {MOST_PARAMETERS:,}")
 
     built_corners(choice, build)
+    choice = default_tuning.with_scale_range(choice, given) if tuned else choice
     return Candidate(label=label, family=ACTIVATIONS[choice["name"]].family or "fixed", choice=choice)
 
 
@@ -68,18 +73,25 @@ class _Model:
 
     def __init__(self, label: str, choice: dict[str, Any], frame: Frame) -> None:
         self.label, self.choice = label, choice
+        self.workloads: list[Workload] = []
         if len(ranges.corners(choice)) > _MOST_CORNERS:
             raise SettingError(f"may list at most {_MOST_CORNERS} choices in all: use a range")
 
         def build(corner: dict[str, Any]) -> tuple[list[Site], int]:
-            sites = frame.sites(corner)
+            survey, workload = measure_model(corner, *frame)
+            self.workloads.append(workload)
             with weightless():
-                return sites, sum(p.numel() for p in MODELS.build(corner, frame.shape, frame.outputs).parameters())
+                return survey.sites, sum(
+                    p.numel() for p in MODELS.build(corner, frame.shape, frame.outputs).parameters()
+                )
 
         built = built_corners(choice, build)
         self.variants = sorted((sites for sites, _ in built), key=len)
         self.size = max(size for _, size in built)
         self.own = "+".join(sorted({site.activation for site in self.variants[0]})) or "none"
+
+    def run_seconds(self, training: Mapping[str, Any], examples: int) -> float:
+        return statistics.fmean(duration.run_seconds(workload, training, examples) for workload in self.workloads)
 
     def sites(self, placement: str) -> list[int] | None:
         chosen = [select(placement, len(sites)) for sites in self.variants if sites or placement != "all"]
@@ -151,13 +163,13 @@ def _compared(spec: Spec, model: _Model, candidates: list[Candidate], problems: 
 
 
 def _candidates(
-    given: list[dict[str, Any]], known: list[Candidate], sites: list[Site], problems: Problems
+    given: list[dict[str, Any]], known: list[Candidate], sites: list[Site], tuned: bool, problems: Problems
 ) -> list[Candidate]:
     """Those that are `known`, and then the `given` ones."""
     candidates = list(known)
     for index, activation in enumerate(given):
         with problems.at(f"activations.{index}"):
-            candidate = _activation(activation, sites)
+            candidate = _activation(activation, sites, tuned)
             if candidate.label in [other.label for other in candidates]:
                 raise SettingError(
                     f"{show(candidate.label)} is listed twice: change its settings, or give it a `label`"
@@ -209,7 +221,8 @@ def with_more_arms(design: Design, spec: Spec, extension: Extension) -> Design:
         for arm in design.arms
         if arm.label and arm.choice
     }
-    candidates = _candidates(extension.activations, list(known.values()), model.variants[-1], problems)
+    tuned = default_tuning.is_tuned_by_default(design.training)
+    candidates = _candidates(extension.activations, list(known.values()), model.variants[-1], tuned, problems)
     arms = _compared(spec, model, candidates, problems) if spec.mode == "compare" else []
     arms += _references(extension.references, design.arms, needs_of(model.choice).reading, design.frame, problems)
     problems.refuse()
@@ -222,6 +235,12 @@ def with_more_arms(design: Design, spec: Spec, extension: Extension) -> Design:
     return design
 
 
+def _usual_trials(spec: Spec, tunes_lr: bool) -> int:
+    if spec.mode == "search" and spec.search.sampler != "grid":
+        return 40
+    return ladder.TRIALS if tunes_lr else MOST_TRIALS if spec.search.sampler == "grid" else 8
+
+
 def design_study(spec: Spec, outline: Outline) -> Design:
     """Raises InvalidStudy."""
     problems, searching, frame = Problems(), spec.mode == "search", outline.frame
@@ -232,14 +251,17 @@ def design_study(spec: Spec, outline: Outline) -> Design:
         if not model.variants[0]:
             raise SettingError("applies no activation, so there is nothing to compare")
     training = chosen_training(spec.training, outline, needs.training, problems)
+    lr_range = default_tuning.lr_range(spec, training)
+    training |= {"lr": lr_range} if lr_range else {}
+    tuned = bool(lr_range) and not searching
     with problems.at("search.objectives"):
         objectives = _objectives(spec, outline.metric.name)
     sites = model.variants[-1] if model else []
     baseline = None
     if spec.baseline:
         with problems.at("baseline"):
-            baseline = _activation(spec.baseline, sites)
-    candidates = _candidates(spec.activations, [], sites, problems)
+            baseline = _activation(spec.baseline, sites, tuned)
+    candidates = _candidates(spec.activations, [], sites, tuned, problems)
     references = _references(spec.references, [], needs.reading, frame, problems) if model else []
     if searching and spec.placements:
         problems.append(SettingError("`mode: search` chooses each site's activation, so it takes none", "placements"))
@@ -254,11 +276,12 @@ def design_study(spec: Spec, outline: Outline) -> Design:
     if searching:
         arms.append(model.arm(name="search", role="search", activation="searched", family="fixed"))
         if not baseline and own in ACTIVATIONS:
-            baseline = _activation({"name": own}, sites)
+            baseline = _activation({"name": own}, sites, tuned)
         if baseline and baseline.label not in [candidate.label for candidate in candidates]:
             candidates.insert(0, baseline)  # a site may also stay as it is
     arms += references
     fixed_model = not any(map(ranges.varies, model.choice.values()))
+    least_seeds, most_seeds = seed_counts(spec.seeds)
     design = Design(
         task=outline.task,
         metric=outline.metric,
@@ -267,9 +290,13 @@ def design_study(spec: Spec, outline: Outline) -> Design:
         training=training,
         sampler=spec.search.sampler,
         pruner=spec.search.pruner,
-        trials_per_arm=spec.search.trials_per_arm
-        or (MOST_TRIALS if spec.search.sampler == "grid" else 40 if searching else 8),
-        seeds=spec.seeds,
+        trials_per_arm=spec.search.trials_per_arm or _usual_trials(spec, bool(lr_range)),
+        seeds=most_seeds,
+        least_seeds=least_seeds,
+        folds=outline.folds,
+        margin=spec.margin,
+        run_seconds=model.run_seconds(training, outline.examples) if outline.examples else None,
+        frozen_control=spec.frozen_control,
         seed=spec.seed,
         **frame._asdict(),
         site_names=[site.activation for site in model.variants[0]],
@@ -280,6 +307,7 @@ def design_study(spec: Spec, outline: Outline) -> Design:
         top=spec.search.top if searching else 0,
         groups=groups_of([site.shape for site in sites], spec.search.per) if fixed_model else None,
     )
+    design = with_rounds(default_tuning.on_the_ladder(design))
     _check_grids(spec, design, problems)
     problems.refuse()
     return design

@@ -13,11 +13,13 @@ from actune.errors import ActuneError
 from search_spaces import ranges, training
 from search_spaces.metrics import Metric
 from search_spaces.outline import Frame
+from search_spaces.rounds import Round
 from search_spaces.spec import Pruner, Sampler
 
 Params = dict[str, Any]  # `lr`, `model.width`, `activation.order`, `site.3`, `site.3.gated.granularity`
 Pick = Callable[[str, ranges.Range], Any]
 _SEED_STRIDE = 10_000  # above the most seeds, so that studies with different `seed` share no run
+_FIRST_LADDER_SEED = 2000
 
 
 class Candidate(BaseModel):
@@ -30,7 +32,7 @@ class Candidate(BaseModel):
 
 class Arm(BaseModel):
     name: str
-    role: Literal["baseline", "activation", "reference", "search", "finalist"]
+    role: Literal["baseline", "activation", "reference", "search", "finalist", "frozen"]
     activation: str
     family: str
     placement: str
@@ -39,6 +41,9 @@ class Arm(BaseModel):
     label: str | None = None  # shared by one activation's placements
     choice: dict[str, Any] | None = None
     model_size: int | None = None  # its parameters at its largest, to notice if a plug-in's code changes
+    rounds: list[Round] = []
+    joined: int = 0  # the extension that added it, counted from 1
+    control_of: str | None = None  # for a frozen arm: the learning one
 
 
 def groups_of(shapes: list[tuple[int, ...]], per: str) -> list[list[int]]:
@@ -59,15 +64,22 @@ class Design(BaseModel):
     arms: list[Arm]
     baseline: dict[str, Any] | None
     training: dict[str, Any]
-    sampler: Sampler
+    sampler: Sampler | Literal["ladder"]
     pruner: Pruner
     trials_per_arm: int
-    seeds: int
+    seeds: int  # the most confirm runs of an arm
+    least_seeds: int
     seed: int
+    folds: int = 1
+    margin: float | None = None
+    frozen_control: bool = False
+    run_seconds: float | None = None  # about how long a trial takes on one core
+    hurried: bool = False  # its time limit cut tuning short
+    extensions: int = 0  # that have used their share of the error rate
     shape: tuple[int, ...]
     outputs: int
     tokens: bool = False
-    first_rules: bool = False
+    first_rules: bool = False  # release 0.1.0 stored it: its sites, choices and verdicts are found as they were then
     site_names: list[str]  # the model's own activations, at its smallest
     defaults: dict[str, dict[str, Any]]  # of each activation in use, to tell which settings were changed
     # Arms whose every buildable combination of settings was tried before the budget ran out, with their number.
@@ -83,13 +95,26 @@ class Design(BaseModel):
     def frame(self) -> Frame:
         return Frame(self.shape, self.outputs, self.tokens, self.first_rules)
 
-    @property
-    def tune_seed(self) -> int:
-        return self.seed * _SEED_STRIDE
+    def tune_seed(self, index: int) -> int:
+        """Of an arm's tune trial `index`. Only the ladder trains one setting more than once."""
+        own = _FIRST_LADDER_SEED + index % (_SEED_STRIDE - _FIRST_LADDER_SEED) if self.sampler == "ladder" else 0
+        return self.seed * _SEED_STRIDE + own
 
     @property
     def confirm_seeds(self) -> list[int]:
-        return [self.tune_seed + 1 + index for index in range(self.seeds)]
+        return [self.seed * _SEED_STRIDE + 1 + index for index in range(self.seeds)]
+
+    @property
+    def first_round(self) -> int:
+        return self.arms[0].rounds[0].runs if self.arms[0].rounds else self.seeds
+
+    def control_for(self, arm: Arm) -> Arm | None:
+        """`arm` with its shapes frozen at their start, if they learn and it has no such control yet."""
+        if not (arm.choice and arm.choice.get("learn") is True) or any(a.control_of == arm.name for a in self.arms):
+            return None
+        usual_scale = self.defaults[arm.activation]["update_scale"]
+        frozen = {"choice": arm.choice | {"learn": False, "update_scale": usual_scale}, "control_of": arm.name}
+        return arm.model_copy(update={"name": f"{arm.name}, frozen", "role": "frozen", "label": None, **frozen})
 
     def _groups(self, model: Mapping[str, Any]) -> list[list[int]]:
         if self.groups is not None:
@@ -113,7 +138,11 @@ class Design(BaseModel):
 
         settings, model = training.completed(fixed("", self.training)), fixed("model.", arm.model)
         changes = []
-        if self.baseline and arm.role in ("baseline", "activation") and (arm.placement != "all" or not arm.choice):
+        if (
+            self.baseline
+            and arm.role in ("baseline", "activation", "frozen")
+            and (arm.placement != "all" or not arm.choice)
+        ):
             changes.append({"activation": fixed("baseline.", self.baseline), "placement": "all"})
         if arm.choice:
             changes.append({"activation": fixed("activation.", arm.choice), "placement": arm.placement})

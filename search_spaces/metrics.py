@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from actune.units import Direction, Units
 
+_POINT, _SHARE_OF_ERROR = 0.01, 0.02
+
 
 @dataclass(frozen=True, kw_only=True)
 class Metric(Units):
@@ -16,6 +18,14 @@ class Metric(Units):
     @property
     def units(self) -> Units:
         return Units(label=self.label, direction=self.direction, percent=self.percent, unit=self.unit)
+
+    def default_margin(self, baseline: float | None) -> float | None:
+        """The least difference that matters: one point of a proportion, or 2% of the `baseline` score's error."""
+        if self.percent:
+            return _POINT
+        if self.unit == "dB":
+            return 20 * math.log10(1 + _SHARE_OF_ERROR)
+        return None if baseline is None else _SHARE_OF_ERROR * abs(baseline - (self.best or 0))
 
     def noise(self, score: float) -> float:
         """About how much one example's score varies, when their mean is `score`."""

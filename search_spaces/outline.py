@@ -30,6 +30,8 @@ class Outline:
     task: str
     metric: Metric
     frame: Frame
+    folds: int = 1
+    examples: int | None = None  # in the training split, roughly
     losses: tuple[str, ...] = ()  # that `training.loss` may name, the default first
     model: Mapping[str, Any] | None = None  # the default, where the shape does not settle it
     training: Mapping[str, Any] = field(default_factory=dict)  # defaults in place of the usual ones

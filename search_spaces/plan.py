@@ -1,35 +1,50 @@
 """What to train next. A plan rebuilt from a study's stored trials carries on where the last one stopped."""
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from search_spaces.design import Arm, Design, Params
-from search_spaces.selection import Entrant, entrants
+from search_spaces.evidence import Evidence
+from search_spaces.judge import Judge
+from search_spaces.selection import Entrant, finalists
+from search_spaces.statistics import Difference
 from search_spaces.trials import Trial, TrialState, canonical, trial_id
+from search_spaces.tuning import Tuning
 
 if TYPE_CHECKING:
     from search_spaces.pruning import Pruning
 
 
+class Runs(NamedTuple):
+    """How many confirm runs an arm should have."""
+
+    wanted: int  # once its present round is over
+    likely: int  # in the end
+    most: int
+
+
 class Plan:
     def __init__(self, study: str, design: Design, trials: Iterable[Trial] = ()) -> None:
         self.study, self.design = study, design
-        self.budgets = {arm.name: design.budget(arm) for arm in design.arms}
         self.trials: dict[str, Trial] = {}
         self.tuning: defaultdict[str, list[Trial]] = defaultdict(list)
         self.confirming: defaultdict[tuple[str, str], dict[int, Trial]] = defaultdict(dict)  # by arm and params
         self.waiting: list[Trial] = []  # cut off, and to be run again
         self.ended: Counter[str] = Counter()
+        self._tunings = {arm.name: Tuning(design, arm, self.tuning[arm.name]) for arm in design.arms}
         self._entrants: dict[str, list[Entrant]] = {}
+        self._runs: dict[str, Runs] | None = None
+        self._measures: dict[Any, Difference] = {}
         self._pruning: dict[str, Pruning] = {}
-        self._grids: dict[str, Iterator[Params]] = {}
         for trial in sorted(trials, key=lambda trial: trial.number):
             self._add(trial)
             if trial.state.is_finished():
                 self.ended[trial.state] += 1
             else:
                 self.waiting.append(trial)
+        self._add_control()
 
     def _add(self, trial: Trial) -> None:
         self.trials[trial.id] = trial
@@ -38,65 +53,110 @@ class Plan:
         else:
             self.confirming[trial.arm, canonical(trial.params)][trial.seed] = trial
 
-    def _new(self, arm: Arm, stage: Any, seed: int, params: Params) -> Trial:
-        identity = trial_id(self.study, arm.name, seed, params)
-        trial = Trial(id=identity, number=len(self.trials), arm=arm.name, stage=stage, seed=seed, params=params)
+    def _new(self, arm: Arm, stage: Any, params: Params, seed: int, fold: int) -> Trial:
+        identity, number = trial_id(self.study, arm.name, seed, params), len(self.trials)
+        trial = Trial(id=identity, number=number, arm=arm.name, stage=stage, seed=seed, fold=fold, params=params)
         self._add(trial)
         return trial
 
+    @property
+    def budgets(self) -> dict[str, int]:
+        """Each arm's tune trials."""
+        return {name: tuning.budget for name, tuning in self._tunings.items()}
+
+    def _diverged(self, arm: Arm) -> list[Params]:
+        """The settings at which a confirm run of the arm diverged, in the order in which they were taken up."""
+        of_arm = (runs.values() for (name, _), runs in self.confirming.items() if name == arm.name)
+        firsts = (next((run for run in runs if run.state == TrialState.DIVERGED), None) for runs in of_arm)
+        return [run.params for run in firsts if run]
+
+    def _entrants_of(self, arm: Arm) -> list[Entrant]:
+        tuning = self._tunings[arm.name]
+        if not tuning.budget and arm.name not in self.design.exhausted:
+            return [Entrant(arm, {}, True)]
+        if arm.role == "search":
+            return finalists(self.design, arm, tuning.trials) if tuning.is_over else []
+        return [Entrant(arm, tuning.choice(self._diverged(arm)) if tuning.is_over else None, tuning.is_over)]
+
     def entrants(self) -> list[Entrant]:
+        """What each arm sends to the confirm stage."""
         for arm in self.design.arms:
             if arm.name not in self._entrants:
-                self._entrants[arm.name] = entrants(self.design, arm, self.budgets[arm.name], self.tuning[arm.name])
+                self._entrants[arm.name] = self._entrants_of(arm)
         return [entrant for arm in self.design.arms for entrant in self._entrants[arm.name]]
 
     def runs(self, entrant: Entrant) -> dict[int, Trial]:
-        """The entrant's confirm trials by seed. Those of hyperparameters that more tuning displaced are not."""
-        return {} if entrant.params is None else self.confirming[entrant.arm.name, canonical(entrant.params)]
+        """The entrant's confirm trials by seed. Those of hyperparameters that others have displaced are not."""
+        return {} if entrant.params is None else self.confirming.get((entrant.arm.name, canonical(entrant.params)), {})
+
+    def _tuning_of(self, name: str) -> Tuning:
+        return self._tunings.get(name) or self._tunings["search"]
 
     def arm_of(self, trial: Trial) -> Arm:
-        by_name = {arm.name: arm for arm in self.design.arms}
-        return by_name.get(trial.arm) or by_name["search"]
+        return self._tuning_of(trial.arm).arm
 
-    def _untuned(self) -> list[Arm]:
-        return [arm for arm in self.design.arms if len(self.tuning[arm.name]) < self.budgets[arm.name]]
+    def judge(self) -> Judge:
+        """Of the runs as they now stand."""
+        arms = [Evidence(each, dict(self.runs(each)), self._tuning_of(each.arm.name)) for each in self.entrants()]
+        return Judge(self.design, arms, self._measures)
 
-    def _unconfirmed(self) -> list[Entrant]:
-        return [e for e in self.entrants() if e.params is not None and len(self.runs(e)) < self.design.seeds]
+    def _count_runs(self) -> dict[str, Runs]:
+        least, most = self.design.least_seeds, self.design.seeds
+        counts = {entrant.arm.name: Runs(least, least, least) for entrant in self.entrants()}
+        for pair, comparison in self.judge().questions() if least < most else ():
+            asked = Runs(comparison.wanted, comparison.likely, most * comparison.is_open)
+            for arm in pair:
+                counts[arm.name] = Runs(*map(max, counts[arm.name], asked))
+        return counts
 
-    def _suggest(self, arm: Arm) -> Params | None:
-        history = self.tuning[arm.name]
-        if self.design.sampler != "grid":
-            from search_spaces.sampling import suggest
+    def _lacking(self) -> list[tuple[Entrant, Runs]]:
+        """The runs that each arm has yet to begin."""
+        self._runs = counts = self._runs or self._count_runs()
+        alive = (entrant for entrant in self.entrants() if entrant.params is not None or not entrant.settled)
+        return [(e, Runs(*(max(0, count - len(self.runs(e))) for count in counts[e.arm.name]))) for e in alive]
 
-            return suggest(self.design, arm, history)
-        if arm.name not in self._grids:
-            tried = {canonical(trial.params) for trial in history}
-            cells = self.design.cells(arm, self.design.trials_per_arm) or []
-            self._grids[arm.name] = (c for c in cells if canonical(c) not in tried and self.design.can_build(arm, c))
-        return next(self._grids[arm.name], None)
+    def _unconfirmed(self) -> list[tuple[Entrant, int]]:
+        return [(entrant, runs.wanted) for entrant, runs in self._lacking() if entrant.settled and runs.wanted]
 
-    def _end_tuning(self, arm: Arm) -> None:
-        """Nothing is left that could be built. The design records it, and its holder stores that."""
-        self.budgets[arm.name] = len(self.tuning[arm.name])
-        exhausted = self.design.exhausted | {arm.name: self.budgets[arm.name]}
-        self.design = self.design.model_copy(update={"exhausted": exhausted})
+    def _redesign(self, arm: Arm, **changes: Any) -> None:
+        """The plan's holder stores the new design."""
+        self.design = self.design.model_copy(update=changes)
+        self._tunings[arm.name] = Tuning(self.design, arm, self.tuning[arm.name])
         self._entrants.pop(arm.name, None)
+        self._runs = None
+
+    def hurry(self) -> None:
+        """Time is short. Tuning ends once every arm has as many trials as the one that is furthest along."""
+        tunings = [tuning for tuning in self._tunings.values() if tuning.planned]
+        if self.design.hurried or all(tuning.is_over for tuning in tunings):
+            return
+        begun = max(1, *(len(tuning.trials) for tuning in tunings))
+        for tuning in tunings:
+            self._redesign(tuning.arm, hurried=True, trials_per_arm=min(begun, self.design.trials_per_arm))
+
+    def _add_control(self) -> None:
+        """Once all else is over, a learned activation that is recommended may be trained frozen as well."""
+        if not self.design.frozen_control or self.ended.total() < len(self.trials) or self.startable():
+            return
+        winner = self.judge().recommended
+        if winner and (control := self.design.control_for(winner.entrant.arm)):
+            self._redesign(control, arms=[*self.design.arms, control])
 
     def next(self) -> Trial | None:
         """The next trial, or None if none can start until others end."""
         if self.waiting:
             return self.waiting.pop(0)
         # Arms take turns. Each suggestion then knows the most results, and early rows are comparable.
-        while untuned := self._untuned():
-            arm = min(untuned, key=lambda arm: len(self.tuning[arm.name]))
-            if (params := self._suggest(arm)) is not None:
-                return self._new(arm, "tune", self.design.tune_seed, params)
-            self._end_tuning(arm)
+        while ready := [tuning for tuning in self._tunings.values() if tuning.startable()]:
+            tuning = min(ready, key=lambda tuning: len(tuning.trials))
+            if (params := tuning.suggest()) is not None:
+                return self._new(tuning.arm, "tune", params, self.design.tune_seed(len(tuning.trials)), fold=0)
+            self._redesign(tuning.arm, exhausted=self.design.exhausted | {tuning.arm.name: len(tuning.trials)})
         if unconfirmed := self._unconfirmed():
-            entrant = min(unconfirmed, key=lambda entrant: len(self.runs(entrant)))
-            seed = next(seed for seed in self.design.confirm_seeds if seed not in self.runs(entrant))
-            return self._new(entrant.arm, "confirm", seed, entrant.params or {})
+            entrant = min((entrant for entrant, _ in unconfirmed), key=lambda entrant: len(self.runs(entrant)))
+            index = len(self.runs(entrant))
+            seed, fold = self.design.confirm_seeds[index], index % self.design.folds
+            return self._new(entrant.arm, "confirm", entrant.params or {}, seed, fold)
         return None
 
     def _epochs(self, trial: Trial) -> int:
@@ -132,8 +192,24 @@ class Plan:
         self.ended[state] += 1
         if pruner:
             pruner.finish(trial)
+        tuning = self._tuning_of(trial.arm)
         if trial.stage == "tune":
-            self._entrants.pop(trial.arm, None)
+            tuning.forget()
+        may_choose_anew = tuning.is_over and (trial.stage == "tune" or state == TrialState.DIVERGED)
+        if may_choose_anew:
+            self._entrants.pop(tuning.arm.name, None)
+        if may_choose_anew or self._ends_a_round(trial):
+            self._runs = None
+        self._add_control()
+
+    def _ends_a_round(self, trial: Trial) -> bool:
+        """Whether it was the last that some round of its arm was waiting for."""
+        if trial.stage == "tune":
+            return False
+        runs = self.confirming[trial.arm, canonical(trial.params)].values()
+        unbroken = [run.seed for run in itertools.takewhile(lambda run: run.state.is_finished(), runs)]
+        ends = {round.runs for arm in self.design.arms for round in arm.rounds}
+        return any(trial.seed in unbroken[:end] for end in ends if end <= len(unbroken))
 
     def put_back(self, trial: Trial) -> None:
         trial.state = TrialState.PENDING
@@ -141,16 +217,20 @@ class Plan:
 
     def startable(self) -> int:
         """How many trials could start now."""
-        tune = sum(self.budgets[arm.name] - len(self.tuning[arm.name]) for arm in self._untuned())
-        return len(self.waiting) + tune + sum(self.design.seeds - len(self.runs(e)) for e in self._unconfirmed())
+        tune = sum(tuning.startable() for tuning in self._tunings.values())
+        return len(self.waiting) + tune + sum(count for _, count in self._unconfirmed())
 
     def progress(self) -> dict[str, int]:
-        """Trials planned in all, finished, and in each final state."""
-        unsettled = sum(
-            min(self.design.top, self.budgets[arm.name]) if arm.role == "search" else 1
-            for arm in self.design.arms
-            if sum(trial.state.is_finished() for trial in self.tuning[arm.name]) < self.budgets[arm.name]
-        )
-        total = len(self.trials) - len(self.waiting) + self.startable() + unsettled * self.design.seeds
-        states = {str(state): self.ended[state] for state in TrialState if state.is_finished()}
-        return {"total": total, "finished": self.ended.total(), **states}
+        """The most trials that it may come to, the likely number, and those finished and in each final state."""
+        tune = sum(tuning.budget - len(tuning.trials) for tuning in self._tunings.values())
+        lacking = [runs for _, runs in self._lacking()]
+        if (search := self._tunings.get("search")) and not search.is_over:
+            least, most = self.design.least_seeds, self.design.seeds
+            lacking += [Runs(least, (least + most) // 2, most)] * min(self.design.top, search.budget)
+        known = len(self.trials) + tune
+        return {
+            "total": known + sum(runs.most for runs in lacking),
+            "likely": known + sum(runs.likely for runs in lacking),
+            "finished": self.ended.total(),
+            **{str(state): self.ended[state] for state in TrialState if state.is_finished()},
+        }

@@ -38,6 +38,11 @@ def _distribution(span: ranges.Range) -> BaseDistribution:
     return kind(span["low"], span["high"], log=span["log"], step=span["step"])
 
 
+def _holding(span: ranges.Range, value: Any) -> ranges.Range:
+    """A default range may have been widened."""
+    return span | {"low": min(span["low"], value), "high": max(span["high"], value)} if "rung" in span else span
+
+
 def _value(span: ranges.Range, drawn: Any) -> Any:
     if "choices" in span:
         return next(choice for choice in span["choices"] if _label(choice) == drawn)
@@ -50,9 +55,10 @@ def objectives_of(design: Design, arm: Arm) -> list[str]:
 
 def described(design: Design, arm: Arm, trial: Trial) -> dict[str, Any]:
     """The arguments of `optuna.create_trial` that do not depend on how the trial went."""
+    spans = design.space(arm, trial.params)
     return {
         "params": {name: _label(value) for name, value in trial.params.items()},
-        "distributions": {name: _distribution(span) for name, span in design.space(arm, trial.params).items()},
+        "distributions": {name: _distribution(_holding(span, trial.params[name])) for name, span in spans.items()},
         "user_attrs": {"id": trial.id, "state": str(trial.state)},
     }
 

@@ -1,4 +1,4 @@
-"""Which hyperparameters and networks the tune stage chose. It sees validation scores alone."""
+"""Ranks tune trials, and picks a search's finalists. It sees validation scores alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from search_spaces.metrics import Metric
 from search_spaces.trials import Trial, TrialState
 
 _RESULT_KEYS = {"parameters": "parameters", "latency": "latency_ms"}
+_NEAR_THE_BEST = 0.1  # of the metric's noise
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,19 @@ def pareto_front(trials: Sequence[Trial], metric: Metric, objectives: Sequence[s
     return front
 
 
+def _worth_having(front: list[Trial], trials: Sequence[Trial], metric: Metric) -> list[Trial]:
+    """However cheap it is, a network is of no use if it is far from the best, and nearer to the worst."""
+    scores = [trial.validation(metric)[-1] for trial in trials if trial.state == TrialState.COMPLETED]
+    best, worst = max(scores, key=metric.gain), min(scores, key=metric.gain)
+    shortfall = max(abs(best - worst) / 2, _NEAR_THE_BEST * metric.noise(best))
+    return [trial for trial in front if metric.gain(best - trial.validation(metric)[-1]) <= shortfall]
+
+
 def _finalists(design: Design, trials: Sequence[Trial]) -> list[Trial]:
     """The best few, or a spread along the Pareto front."""
     front = pareto_front(trials, design.metric, design.objectives) if len(design.objectives) > 1 else []
+    if front and not design.first_rules:
+        front = _worth_having(front, trials, design.metric)
     spread = [front[round(place)] for place in np.linspace(0, len(front) - 1, min(design.top, len(front)))]
     return (spread + [trial for trial in ranked(trials, design.metric) if trial not in spread])[: design.top]
 
@@ -71,13 +82,6 @@ def _finalist_arm(design: Design, search: Arm, trial: Trial) -> Arm:
     )
 
 
-def entrants(design: Design, arm: Arm, budget: int, tuning: Sequence[Trial]) -> list[Entrant]:
-    """What `arm` sends to the confirm stage, given its tune trials so far."""
-    if not budget and arm.name not in design.exhausted:
-        return [Entrant(arm, {}, True)]
-    settled = sum(trial.state.is_finished() for trial in tuning) >= budget
-    if arm.role == "search":
-        chosen = _finalists(design, tuning) if settled else []
-        return [Entrant(_finalist_arm(design, arm, trial), trial.params, True) for trial in chosen]
-    best = ranked(tuning, design.metric) if settled else []
-    return [Entrant(arm, best[0].params if best else None, settled)]
+def finalists(design: Design, search: Arm, trials: Sequence[Trial]) -> list[Entrant]:
+    """The networks that a finished search sends to the confirm stage."""
+    return [Entrant(_finalist_arm(design, search, trial), trial.params, True) for trial in _finalists(design, trials)]

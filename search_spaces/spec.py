@@ -1,17 +1,20 @@
 """A study as its author writes it. Names and their settings are checked later, against the tables."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     ValidationError,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from actune.errors import InvalidStudy, SettingError
@@ -20,6 +23,8 @@ from actune.options import show, unknown
 MOST_ARMS = 200
 MOST_SEEDS = 1000
 MOST_TRIALS = 20_000
+MOST_FOLDS = 20
+_LEAST_SEEDS, _USUAL_MOST_SEEDS = 5, 40
 
 Sampler = Literal["tpe", "random", "grid", "qmc"]
 Pruner = Literal["asha", "median", "none"]
@@ -64,7 +69,7 @@ class Section(BaseModel):
 
 class Search(Section):
     trials_per_arm: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
-    """Tune trials for each arm: by default 8, or 40 in `mode: search`, or all of a grid."""
+    """Tune trials for each arm: by default 11, or 8 if `lr` is given, or 40 in `mode: search`, or all of a grid."""
     sampler: Sampler = "tpe"
     pruner: Pruner = "asha"
     objectives: Annotated[list[str], _One] = Field(default=[SCORE], min_length=1, max_length=10)
@@ -73,6 +78,38 @@ class Search(Section):
     """In `mode: search`: what gets an activation of its own."""
     top: int = Field(default=3, ge=1, le=20)
     """In `mode: search`: how many networks go on to the confirm stage."""
+
+
+class Seeds(Section):
+    min: int = Field(default=_LEAST_SEEDS, ge=1, le=MOST_SEEDS)
+    """Runs that every arm gets."""
+    max: int = Field(default=_USUAL_MOST_SEEDS, ge=1, le=MOST_SEEDS)
+    """The most that an arm gets while it is not settled."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min > self.max and self.model_fields_set == {"min", "max"}:
+            raise ValueError("`min` must not be above `max`")
+        if self.min > self.max:  # the default gives way
+            one = getattr(self, *self.model_fields_set)
+            self.min = self.max = one
+        return self
+
+
+def _form_of_seeds(value: Any) -> str:
+    return _ROUNDS if isinstance(value, dict | Seeds) else _EXACT
+
+
+_EXACT, _ROUNDS = "(a number)", "(rounds)"
+SeedCount = Annotated[
+    Annotated[int, Field(ge=1, le=MOST_SEEDS), Tag(_EXACT)] | Annotated[Seeds, Tag(_ROUNDS)],
+    Discriminator(_form_of_seeds),
+]
+
+
+def seed_counts(seeds: int | Seeds) -> tuple[int, int]:
+    """The fewest and the most."""
+    return (seeds, seeds) if isinstance(seeds, int) else (seeds.min, seeds.max)
 
 
 class Resources(Section):
@@ -84,7 +121,7 @@ class Limits(Section):
     trial_seconds: Seconds | None = None
     """A trial that trains for longer fails."""
     study_seconds: Seconds | None = None
-    """The study stops after running for this long."""
+    """After running for this long, the study ends with the best answer so far."""
     stall_seconds: Seconds = Field(default=600, ge=5)
     """A trial that finishes no batch for this long is taken to hang."""
 
@@ -110,8 +147,14 @@ class Spec(Section):
     """Other models, trained on the same seeds and splits."""
     training: dict[str, Any] = {}
     search: Search = Search()
-    seeds: int = Field(default=5, ge=1, le=MOST_SEEDS)
-    """Confirm-stage runs of each arm."""
+    seeds: SeedCount = Seeds()
+    """Confirm runs of each arm: in rounds until it is settled, or a number for exactly that many."""
+    folds: int | None = Field(default=None, ge=1, le=MOST_FOLDS)
+    """By default 5 for small data without a test split of its own. 1 keeps one split."""
+    margin: float | None = Field(default=None, gt=0)
+    """The least difference that matters. By default one point of a proportion, or 2% of the baseline's error."""
+    frozen_control: bool = False
+    """If a learned activation is recommended, train it frozen too, to tell whether learning made the gain."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     resources: Resources = Resources()
@@ -123,8 +166,9 @@ class Spec(Section):
 class Extension(Section):
     """What to add to a finished study."""
 
-    seeds: int | None = Field(default=None, ge=1, le=MOST_SEEDS)
-    """The new total."""
+    seeds: SeedCount | None = None
+    """The new total for every arm, or as `{max: N}` for those that are not settled."""
+    frozen_control: bool = False
     trials_per_arm: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
     """The new total."""
     activations: Annotated[list[Named], _One] = Field(default=[], max_length=MOST_ARMS)
@@ -136,9 +180,10 @@ S = TypeVar("S", bound=Section)
 
 
 def _explain(kind: type[Section], problem: Mapping[str, Any]) -> SettingError:
-    path = [str(part)[:80] for part in problem["loc"]]
+    path = [str(part)[:80] for part in problem["loc"] if part not in (_EXACT, _ROUNDS)]
     field, value = ".".join(path), problem["input"]
     section: Any = kind.model_fields[path[0]].annotation if len(path) > 1 else kind
+    section = Seeds if path[:1] == ["seeds"] and path[1:] else section
     if problem["type"] == "extra_forbidden":
         return SettingError(unknown("key", path[-1], section.model_fields), field)
     if problem["type"] == "missing":

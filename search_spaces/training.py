@@ -7,7 +7,7 @@ from typing import Any
 from actune.options import Option
 
 MOST_BATCH = 65_536
-_DEFAULT_LR = {"sgd": 0.05, "adamw": 0.003, "lbfgs": 1.0}
+USUAL_LR = {"sgd": 0.05, "adamw": 0.003, "lbfgs": 1.0}
 _SCORINGS = 10  # of a run that is counted in steps
 
 
@@ -23,10 +23,13 @@ class Training:
     steps: int | None = _setting(int, None, "updates in all, in place of `epochs`", low=1, high=10**8)
     batch_size: int = _setting(int, 128, "examples in each step", low=2, high=MOST_BATCH)
     optimizer: str = _setting(
-        str, "sgd", "SGD with Nesterov momentum, AdamW, or L-BFGS on the whole split", choices=tuple(_DEFAULT_LR)
+        str, "sgd", "SGD with Nesterov momentum, AdamW, or L-BFGS on the whole split", choices=tuple(USUAL_LR)
     )
     lr: float = _setting(
-        float, None, "the schedule's peak; by default 0.05 for sgd, 0.003 for adamw and 1 for lbfgs", above=0
+        float,
+        None,
+        "the schedule's peak; by default tuned, from 0.05 for sgd and 0.003 for adamw; 1 for lbfgs",
+        above=0,
     )
     momentum: float = _setting(float, 0.9, "for adamw, its first beta", low=0, below=1)
     beta2: float = _setting(float, 0.999, "adamw's second beta", low=0, below=1)
@@ -54,7 +57,7 @@ TRAINING: dict[str, Option] = {setting.name: setting.metadata["option"] for sett
 
 def completed(given: Mapping[str, Any]) -> dict[str, Any]:
     values = {name: option.default for name, option in TRAINING.items()} | dict(given)
-    values["lr"] = values["lr"] or _DEFAULT_LR[values["optimizer"]]
+    values["lr"] = values["lr"] or USUAL_LR[values["optimizer"]]
     if values["steps"]:
         values["epochs"] = min(_SCORINGS, values["steps"])
     return values

@@ -54,6 +54,11 @@ class Trial:
         """By metric, once a confirm trial has completed."""
         return {name.removeprefix("test_"): value for name, value in self.result.items() if name.startswith("test_")}
 
+    def smooth_score(self, metric: Metric) -> float:
+        """Its last validation score, in a form that varies less from run to run where the task has one."""
+        smooth = self.result.get("val_smooth")
+        return self.validation(metric)[-1] if smooth is None else float(smooth)
+
     def validation(self, metric: Metric) -> list[float]:
         """Its scores on the validation split, by epoch."""
         return self.curves.get(f"val_{metric.name}", [])

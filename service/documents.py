@@ -7,6 +7,7 @@ from pydantic import BaseModel, TypeAdapter, computed_field
 
 from actune.units import Units
 from search_spaces.design import Design
+from search_spaces.duration import study_seconds
 from search_spaces.metrics import Metric
 from search_spaces.plan import Plan
 from search_spaces.trials import Trial, TrialState
@@ -24,7 +25,8 @@ class Page(BaseModel, Generic[T]):
 
 
 class Progress(BaseModel):
-    total: int
+    total: int  # the most that it may come to, which falls as arms are settled
+    likely: int | None = None
     finished: int
     running: int = 0
     completed: int
@@ -185,12 +187,17 @@ class Preview(BaseModel):
     training: dict[str, Any] = {}  # with the task's and the model's defaults
     sites: list[str]
     arms: list[PlannedArm]
-    seeds: int
-    trials: int
+    seeds: int  # the most for an arm
+    least_seeds: int
+    trials: int  # the most, unless a default range is widened
+    likely_trials: int
+    seconds: float | None  # about how long those take on `cores` CPU cores
+    cores: int
 
 
-def preview(design: Design, data: Description) -> Preview:
+def preview(design: Design, data: Description, cores: int) -> Preview:
     plan = Plan("", design)
+    counts, budgets = plan.progress(), plan.budgets
     return Preview(
         task=design.task,
         metric=design.metric.name,
@@ -198,7 +205,11 @@ def preview(design: Design, data: Description) -> Preview:
         model=design.arms[0].model,
         training=design.training,
         sites=design.site_names,
-        arms=[PlannedArm(arm=arm.name, sites=arm.sites, tune_trials=plan.budgets[arm.name]) for arm in design.arms],
+        arms=[PlannedArm(arm=arm.name, sites=arm.sites, tune_trials=budgets[arm.name]) for arm in design.arms],
         seeds=design.seeds,
-        trials=plan.progress()["total"],
+        least_seeds=design.least_seeds,
+        trials=counts["total"],
+        likely_trials=counts["likely"],
+        seconds=study_seconds(design.run_seconds, counts["likely"], cores),
+        cores=cores,
     )

@@ -13,6 +13,7 @@ def provenance(study: Study, execution: dict[str, Any]) -> dict[str, Any]:
         "task": study.design["task"],
         "metric": study.design["metric"]["name"],
         "seeds": Design(**study.design).confirm_seeds,
+        "folds": study.design.get("folds", 1),
         "fingerprint": execution.get("data", {}).get("fingerprint"),
         "versions": execution.get("versions"),
         "hardware": execution.get("hardware", {}).get("name"),

@@ -81,6 +81,11 @@ class Settings(BaseSettings):
         chosen = self.storage or str(self.home / "studies")
         return chosen if "://" in chosen else str(Path(chosen).resolve())
 
+    @property
+    def cores(self) -> int:
+        """Those that the embedded cluster uses."""
+        return self.cpus or os.cpu_count() or 1
+
     def owner_token(self) -> str:
         return self.token.get_secret_value() if self.token else secret_in(self.home / "token")
 

@@ -173,6 +173,7 @@ class Studies:
         spec = extension.extended_spec(old, additions)
         checked = self._checked(spec, plugins, extension.extended, old, additions, plugins)
         new, plan = checked.study, Plan(id, checked.study.design, trials)
+        extension.check_adds_trials(additions, checked.added, plan, study.state == StudyState.COMPLETED)
         record = {
             "at": datetime.now(UTC).isoformat(),
             "added": checked.added,
@@ -186,7 +187,7 @@ class Studies:
                 "extend",
                 attempt=study.attempt,
                 spec=new.spec.model_dump(),
-                design=new.design.model_dump(),
+                design=plan.design.model_dump(),
                 extensions=[*study.extensions, record],
                 sources=asdict(new.sources),
                 progress=plan.progress(),

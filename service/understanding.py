@@ -39,7 +39,11 @@ def reading(spec: Spec, dataset: DatasetEntry) -> dict[str, Any]:
     with at("model"):
         needs = needs_of(model) if model else Needs()
     of_model = {**needs.reading, **({"picture_side": needs.picture_side} if needs.picture_side else {})}
-    return {**of_model, "task": task_entry(task).targets if task else of_model.get("task")}
+    return {
+        **of_model,
+        "folds": spec.folds or "auto",
+        "task": task_entry(task).targets if task else of_model.get("task"),
+    }
 
 
 def _metric(name: str, task: str) -> Metric:
@@ -60,6 +64,8 @@ def outline(spec: Spec, dataset: DatasetEntry, data: Description) -> Outline:
         task=task,
         metric=_metric(spec.metric or usual, task),
         frame=Frame(tuple(data.shape), data.outputs, data.tokens),
+        folds=data.folds,
+        examples=data.sizes["train"] if data.sizes else spec.dataset.get("train_size") or dataset.examples,
         losses=entry.losses,
         model=dataset.model,
         training={**entry.training, **dataset.training},

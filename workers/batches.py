@@ -75,9 +75,16 @@ def crop_and_flip(images: Tensor, draws: Tensor, flip: bool) -> Tensor:
 class Data:
     """One fold of a prepared data set, on one device. Images come with their channels last in memory."""
 
-    def __init__(self, prepared: Prepared, device: torch.device, fold: int = 0, scaling: Scaling | None = None) -> None:
+    def __init__(
+        self,
+        prepared: Prepared,
+        device: torch.device,
+        fold: int = 0,
+        scaling: Scaling | None = None,
+        examples: Examples | None = None,  # another fold's, to share
+    ) -> None:
         self.prepared, self.device = prepared, device
-        self.examples = Examples(prepared, device)
+        self.examples = examples or Examples(prepared, device)
         self.fold = folds.fitted(prepared, fold).with_scaling(scaling or prepared.scaling)
         targets, members = prepared.targets_array(), folds.rows(prepared, fold)
         self.splits = {
@@ -86,6 +93,7 @@ class Data:
             )
             for name, rows in members.items()
         }
+        self.test_units = folds.units(prepared, members["test"])
         self.starts: Tensor | None = None  # in running text, the rows that a training window may start in
         if prepared.stream:
             self.starts = torch.from_numpy(windows.starting_rows(members["train"]))

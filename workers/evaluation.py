@@ -17,6 +17,7 @@ _LATENCY_BATCH = 32
 class Scores:
     means: dict[str, float]  # by metric, with `loss`
     each: Tensor  # the independent scores behind the study's metric
+    smooth: float | None
 
 
 def joined(batches: list[Measured]) -> Measured:
@@ -34,7 +35,7 @@ def evaluate(model: Model, task: Task, split: str, others: Iterable[str]) -> Gen
     truth = task.data.splits[split].targets.cpu()
     scores = {metric: task.scores(metric, measured, truth) for metric in dict.fromkeys([*others, task.metric])}
     means = {name: float(values.double().mean()) for name, values in ({"loss": measured["loss"]} | scores).items()}
-    return Scores(means, scores[task.metric])
+    return Scores(means, scores[task.metric], task.smooth(measured, truth))
 
 
 @torch.no_grad()

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from actune import learning
-from search_spaces.example_scores import pack
+from search_spaces.example_scores import pack, pooled
 from workers import evaluation
 from workers.batches import Data
 from workers.converters import Passes
@@ -37,6 +37,7 @@ class Progress:
     step: int = 0  # within the epoch
     seconds: float = 0.0
     first_loss: float = 0.0
+    smooth: float | None = None  # the latest validation score, in the form that tuning goes by
     curves: dict[str, list[float]] = field(default_factory=dict)
 
     @property
@@ -77,6 +78,7 @@ class Run:
         self.result = tested | {
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
             "latency_ms": evaluation.latency_ms(self.model, self.data),
+            "val_smooth": self.progress.smooth,
             "movement": self.shapes.movement(),
             "site_count": self.shapes.site_count,
             "converters": list(self.passes.converters),
@@ -97,6 +99,7 @@ class Run:
             noted = {"train_loss": train_loss} | {f"val_{name}": mean for name, mean in validation.means.items()}
             for name, value in noted.items():
                 progress.curves.setdefault(name, []).append(value)
+            progress.smooth = validation.smooth
             self.shapes.note(progress.epoch, epochs)
             progress.step = 0
             self.loss_sum.zero_()
@@ -141,7 +144,9 @@ class Run:
 
     def _test(self) -> Generator[None, None, dict[str, Any]]:
         scores = yield from self._scores("test", self.task.reported)
-        return {f"test_{name}": mean for name, mean in scores.means.items()} | {"examples": pack(scores.each.numpy())}
+        each, units = scores.each.numpy(), self.data.test_units
+        examples = pack(each if units is None else pooled(each, units))
+        return {f"test_{name}": mean for name, mean in scores.means.items()} | {"examples": examples}
 
     def _scores(self, split: str, others: Sequence[str]) -> Generator[None, None, evaluation.Scores]:
         self.model.eval()

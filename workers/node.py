@@ -58,6 +58,8 @@ def inspect(inspection: Inspection) -> Iterator[News]:
         yield News(error=str(error))
         return
     data = {name: getattr(prepared, name) for name in ("fingerprint", "shape", "outputs", "classes", "sizes")}
+    data |= {name: getattr(prepared, name) for name in ("folds", "fold_sizes", "units")}
+    data |= {"tested": sum(prepared.fold_sizes)}
     data |= {"readers": READERS, "left_out": described.left_out, "notes": described.notes}
     versions = {name: version(name) for name in ("actune", "torch", "numpy", "ray", "optuna")}
     findings = Findings(

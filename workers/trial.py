@@ -21,7 +21,7 @@ from actune.scaling import Scaling
 from search_spaces.trials import TrialState
 from workers import checkpoints, plugins
 from workers.assembly import assemble, scaling_for
-from workers.batches import Data
+from workers.batches import Data, Examples
 from workers.datasets.cache import Request
 from workers.datasets.prepared import stored
 from workers.loop import Diverged, Run
@@ -34,7 +34,9 @@ _CHECKPOINT_SHARE = 0.02  # of the time, at most
 _ENGINE = version("actune")
 
 log = logging.getLogger(__name__)
-_data: dict[tuple[str, str, int, Scaling | None], Data] = {}  # the last trial's, for a reused worker
+# A reused worker keeps the last trial's data set, and each fold of it that it has met.
+_examples: dict[tuple[str, str], Examples] = {}
+_folds: dict[tuple[int, Scaling | None], Data] = {}
 
 
 @functools.cache  # looking for installed ones reads every package's metadata
@@ -46,14 +48,18 @@ def _load(order: Order) -> Data:
     recipe, sources = order.recipe, order.sources
     models.fetch_weights(recipe.network["model"])
     device, scaling = recipe.numerics.device, scaling_for(recipe)
-    key = order.data_key, device, recipe.fold, scaling
-    if key not in _data:
-        _data.clear()
+    key, fold = (order.data_key, device), (recipe.fold, scaling)
+    if key not in _examples:
+        _examples.clear()
+        _folds.clear()
         prepared = stored(order.data_key) or Request(sources.dataset, sources.confined, sources.reading).prepare()
         if prepared.key != order.data_key:
             raise DataError("this node's copy of the data differs from the data that the study began with")
-        _data[key] = Data(prepared, torch.device(device), recipe.fold, scaling)
-    return _data[key]
+        _examples[key] = Examples(prepared, torch.device(device))
+    if fold not in _folds:
+        examples = _examples[key]
+        _folds[fold] = Data(examples.prepared, examples.device, recipe.fold, scaling, examples)
+    return _folds[fold]
 
 
 def _report(run: Run | None, **fields: Any) -> Report:

@@ -1,26 +1,23 @@
-"""The leaderboard: each arm against the baseline."""
+"""The leaderboard's rows: each arm against the baseline."""
 
 import statistics
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from actune.placement import select
 from search_spaces import ranges
+from search_spaces.comparison import Look
+from search_spaces.design import Design
 from search_spaces.evidence import Evidence
+from search_spaces.judge import Judge
 from search_spaces.metrics import Metric
-from search_spaces.plan import Plan
-from search_spaces.statistics import Difference, holm, seeds_to_settle, verdict
-from service.analysis.rows import Leaderboard, Row
-from service.analysis.sentences import conclusion
+from search_spaces.trials import TrialState
+from service.analysis import sentences
+from service.analysis.rows import Learning, Row
 
 _BARELY_MOVED = 0.02
-
-
-def _mean(evidence: Evidence, name: str, average: Any = statistics.fmean) -> Any:
-    values = [trial.result[name] for trial in evidence.completed.values() if trial.result.get(name) is not None]
-    return average(values) if values else None
+_PLACES = {"better": 0, "baseline": 1, "equivalent": 2, "inconclusive": 2, "worse": 3, "unstable": 4}
 
 
 def _last(evidence: Evidence, curve: str) -> float | None:
@@ -36,13 +33,13 @@ def _epochs_to(evidence: Evidence, baseline: Evidence, metric: Metric) -> int | 
     return int(reached[0]) + 1 if len(reached) else None
 
 
-def _adapt_line(plan: Plan, evidence: Evidence) -> str | None:
+def _adapt_line(design: Design, evidence: Evidence) -> str | None:
     if evidence.entrant.params is None:
         return None
     lines = []
-    for change in plan.design.configure(evidence.entrant.arm, evidence.entrant.params)[0]["changes"]:
+    for change in design.configure(evidence.entrant.arm, evidence.entrant.params)[0]["changes"]:
         choice = change["activation"]
-        defaults = plan.design.defaults.get(choice["name"], {})
+        defaults = design.defaults.get(choice["name"], {})
         settings = {key: value for key, value in choice.items() if key == "name" or value != defaults.get(key)}
         activation = choice["name"] if len(settings) == 1 else settings
         lines.append(
@@ -51,42 +48,50 @@ def _adapt_line(plan: Plan, evidence: Evidence) -> str | None:
     return "\n".join(lines) or None
 
 
-def _advice(found: Difference, needed: int | None, examples: int) -> str:
-    if examples < 2:
-        return "The test split has a single example, which gives no interval: more data is needed."
-    if found.p is None:
-        return "One seed gives no interval: run at least three."
-    if not found.seed_variance and not found.delta:
-        return "It answered every test example as the baseline did."
-    if needed:
-        return f"About {needed} seeds in all would settle it."
-    return "The test set is too small to settle a difference of this size, however many seeds are run."
+def effect(look: Look | None) -> dict[str, Any]:
+    return {"delta": look and look.found.delta, "delta_low": look and look.low, "delta_high": look and look.high}
 
 
-def _row(
-    plan: Plan, evidence: Evidence, baseline: Evidence, found: Difference | None, p: float | None, family: int
-) -> Row:
-    arm, params, runs = evidence.entrant.arm, evidence.entrant.params, list(evidence.completed.values())
-    metric = plan.design.metric
-    judged: Any = "baseline" if evidence is baseline else verdict(found, p, metric)
-    judged = "unstable" if evidence.unstable else judged
-    needed = seeds_to_settle(found, family) if judged == "inconclusive" and found and found.p is not None else None
-    movement = _mean(evidence, "movement")
-    barely_moved = movement is not None and movement < _BARELY_MOVED
-    edges = (
-        [k for k, span in plan.design.space(arm, params).items() if ranges.at_edge(span, params[k])] if params else []
-    )
-    notes = {
-        _advice(found, needed, evidence.examples) if found else "": judged == "inconclusive" and found is not None,
-        "No tune trial survived, so it was not confirmed.": evidence.entrant.settled and params is None,
-        f"{evidence.diverged} of its runs diverged.": evidence.unstable,
-        f"{evidence.failed} of its runs failed, and are left out.": evidence.failed,
-        "Its shapes barely moved, so this result describes their start and not adaptation.": barely_moved,
-        f"Tuning chose {', '.join(edges)} at the edge of the range.": edges,
-    }
-    count = runs[0].result["site_count"] if runs else 0
-    kept = evidence.completed.get(plan.design.confirm_seeds[0])
-    return Row(
+def _edges(design: Design, evidence: Evidence) -> list[str]:
+    """Tuned settings whose winner lies at the edge of what was tried."""
+    if not (params := evidence.entrant.params):
+        return []
+    spans, tried = design.space(evidence.entrant.arm, params), [trial.params for trial in evidence.tuning.trials]
+
+    def at_edge(name: str) -> bool:
+        if "rung" not in spans[name]:
+            return ranges.at_edge(spans[name], params[name])
+        values = [other[name] for other in tried if name in other]
+        return len(set(values)) > 1 and params[name] in (min(values), max(values))
+
+    return list(filter(at_edge, spans))
+
+
+def _notes(row: Row, evidence: Evidence, look: Look | None) -> list[str]:
+    notes = [sentences.advice(look, row.seeds_needed)] if look and row.verdict == "inconclusive" else []
+    if evidence.is_lost:
+        notes.append("No tune trial survived, so it was not confirmed.")
+    if row.diverged:
+        notes.append(f"{row.diverged} of its runs diverged.")
+    if row.failed:
+        notes.append(f"{row.failed} of its runs failed, and are left out.")
+    if row.barely_moved:
+        notes.append("Its shapes barely moved, so this result describes their start and not adaptation.")
+    if row.at_edge:
+        notes.append(f"Tuning chose {', '.join(row.at_edge)} at the edge of the range.")
+    return notes
+
+
+def _row(judge: Judge, evidence: Evidence) -> Row:
+    design, baseline, arm = judge.design, judge.baseline, evidence.entrant.arm
+    metric, runs = design.metric, list(evidence.completed.values())
+    look = None if evidence is baseline else judge.against_baseline[arm.name].look
+    verdict: Any = judge.verdict(evidence)
+    movement, count = evidence.mean("movement"), runs[0].result["site_count"] if runs else 0
+    kept = evidence.completed.get(design.confirm_seeds[0])
+    measured = effect(look)
+    measured["delta"] = 0.0 if evidence is baseline and runs else measured["delta"]
+    row = Row(
         arm=arm.name,
         role=arm.role,
         activation=arm.activation,
@@ -94,91 +99,68 @@ def _row(
         family=arm.family,
         placement=arm.placement,
         sites=select(arm.placement, count) if count else arm.sites,
-        params=params,
+        params=evidence.entrant.params,
         runs=len(runs),
-        diverged=evidence.diverged,
-        failed=evidence.failed,
+        diverged=evidence.count(TrialState.DIVERGED),
+        failed=evidence.count(TrialState.FAILED),
         val_score=_last(evidence, f"val_{metric.name}"),
-        test_score=_mean(evidence, f"test_{metric.name}"),
-        test_scores={name: _mean(evidence, f"test_{name}") for run in runs[:1] for name in run.test_scores},
+        test_score=evidence.mean(f"test_{metric.name}"),
+        test_scores={name: evidence.mean(f"test_{name}") or 0 for run in runs[:1] for name in run.test_scores},
         val_accuracy=_last(evidence, "val_accuracy"),
-        test_accuracy=_mean(evidence, "test_accuracy"),
-        test_loss=_mean(evidence, "test_loss"),
-        top5_accuracy=_mean(evidence, "test_top5_accuracy"),
-        balanced_accuracy=_mean(evidence, "test_balanced_accuracy"),
-        delta=found.delta if found else 0.0 if evidence is baseline and runs else None,
-        delta_low=found.low if found else None,
-        delta_high=found.high if found else None,
-        p_value=p,
-        verdict=judged,
+        test_accuracy=evidence.mean("test_accuracy"),
+        test_loss=evidence.mean("test_loss"),
+        top5_accuracy=evidence.mean("test_top5_accuracy"),
+        balanced_accuracy=evidence.mean("test_balanced_accuracy"),
+        paired_runs=len(look.seeds) if look else None,
+        baseline_score=baseline.mean(f"test_{metric.name}", look.seeds) if look else None,
+        **measured,
+        p_value=look.p() if look and not evidence.unstable else None,
+        verdict=verdict,
         provisional=False,
-        seeds_needed=needed,
-        parameters=_mean(evidence, "parameters", max),
-        train_seconds=statistics.median(trial.train_seconds or 0 for trial in runs) if runs else None,
-        latency_ms=_mean(evidence, "latency_ms", statistics.median),
+        seeds_needed=judge.runs_to_settle(look) if look and verdict == "inconclusive" else None,
+        parameters=evidence.parameters,
+        train_seconds=evidence.train_seconds,
+        latency_ms=statistics.median(trial.result["latency_ms"] for trial in runs) if runs else None,
         epochs_to_baseline=_epochs_to(evidence, baseline, metric),
         movement=movement,
-        barely_moved=barely_moved,
-        at_edge=edges,
-        notes=[note for note, applies in notes.items() if applies],
+        barely_moved=movement is not None and movement < _BARELY_MOVED,
+        at_edge=_edges(design, evidence),
+        notes=[],
         trial=kept.id if kept else None,
-        adapt=_adapt_line(plan, evidence),
+        adapt=_adapt_line(design, evidence),
     )
+    row.notes = _notes(row, evidence, look)
+    return row
 
 
-def _notes(plan: Plan, baseline: Evidence, extensions: Sequence[dict[str, Any]]) -> list[str]:
-    notes = [
-        f"{what} after results had been seen, so p-values understate the chance of a false verdict."
-        for key, what in (
-            ("seeds", "Seeds were added"),
-            ("arms", "Arms were added"),
-            ("trials_per_arm", "Tune trials were added"),
-        )
-        if any(key in extension["added"] and extension["results_seen"] for extension in extensions)
-    ]
-    if baseline.unstable:
-        notes.append("The baseline diverged in some runs, so comparisons use only the seeds that it survived.")
-    if any(plan.budgets.values()):
-        notes.append("Intervals hold for the chosen hyperparameters; they do not cover the luck of tuning.")
-    return notes
+def _in_order(judge: Judge) -> list[Evidence]:
+    """What to use comes first: the recommended arm or, while there is none, the baseline."""
+    metric, first = judge.design.metric, judge.recommended or judge.baseline
+
+    def as_first_released(arm: Evidence) -> tuple[Any, ...]:
+        score = _last(arm, f"val_{metric.name}")
+        return arm.unstable, score is None, -round(score or 0, 12)
+
+    def by_verdict(arm: Evidence) -> tuple[Any, ...]:
+        return arm is not first or not arm.completed, _PLACES[judge.verdict(arm)], -judge.gain(arm)
+
+    return sorted(judge.arms, key=as_first_released if judge.design.first_rules else by_verdict)
 
 
-def _place(row: Row, metric: Metric) -> tuple[bool, bool, float]:
-    score = float(f"{row.val_score or 0:.12g}")  # so that rounding breaks no tie
-    return row.verdict == "unstable", row.val_score is None, -metric.gain(score)
-
-
-def leaderboard(
-    plan: Plan, arms: Sequence[Evidence], name: str, state: str, extensions: Sequence[dict[str, Any]]
-) -> Leaderboard:
-    baseline, *others = arms
-    found = [evidence.against(baseline) for evidence in others]
-    # Finalists that the search has yet to name count towards the correction too.
-    unnamed = plan.design.top if plan.design.top and not any(e.entrant.arm.role == "finalist" for e in others) else 0
-    tested = [None if e.unstable or d is None else d.p for e, d in zip(others, found, strict=True)] + [None] * unnamed
-    rows = [
-        _row(plan, evidence, baseline, difference, p, len(tested))
-        for evidence, difference, p in zip(arms, [None, *found], [None, *holm(tested)], strict=False)
-    ]
-    metric = plan.design.metric
-    rows.sort(key=lambda row: _place(row, metric))
-    counts = plan.progress()
-    # An extension that was given up leaves the results from before it, and those may be whole.
-    provisional = state != "completed" and not (state == "cancelled" and counts["finished"] >= counts["total"])
-    for rank, row in enumerate(rows, 1):
+def rows(judge: Judge, provisional: bool) -> list[Row]:
+    found = [_row(judge, arm) for arm in _in_order(judge)]
+    for rank, row in enumerate(found, 1):
         row.rank, row.provisional = rank, provisional
-    return Leaderboard(
-        study=plan.study,
-        name=name,
-        state=state,
-        task=plan.design.task,
-        metric=metric.name,
-        units=metric.units,
-        provisional=provisional,
-        seeds=plan.design.seeds,
-        test_examples=baseline.examples or None,
-        seeds_added_after_results=any("seeds" in e["added"] and e["results_seen"] for e in extensions),
-        conclusion=conclusion(rows, provisional, metric),
-        notes=_notes(plan, baseline, extensions),
-        rows=rows,
-    )
+    return found
+
+
+def learning(judge: Judge) -> list[Learning]:
+    found = []
+    for (learned, frozen), comparison in judge.learning:
+        verdict = "unstable" if frozen.unstable else comparison.verdict
+        sentence = sentences.learning_or_shape(learned.name, comparison.look, verdict)
+        adapt = _adapt_line(judge.design, frozen)
+        found.append(
+            Learning(arm=learned.name, **effect(comparison.look), verdict=verdict, sentence=sentence, adapt=adapt)
+        )
+    return found

@@ -1,12 +1,12 @@
 """Where in the network each activation belongs."""
 
-from collections.abc import Sequence
-
 from pydantic import BaseModel
 
 from actune.units import Units
+from search_spaces.comparison import Comparison
 from search_spaces.evidence import Evidence
-from search_spaces.statistics import holm, verdict
+from search_spaces.judge import Judge
+from service.analysis.leaderboard import effect
 from service.analysis.rows import Leaderboard
 from service.analysis.sentences import late_or_early
 
@@ -41,33 +41,22 @@ class Placement(BaseModel):
     depth: list[SiteEffect]
 
 
-def placement(arms: Sequence[Evidence], board: Leaderboard) -> Placement:
-    placed = {
-        (e.entrant.arm.label or "", e.entrant.arm.placement): e for e in arms if e.entrant.arm.role == "activation"
-    }
-    pairs = {
-        label: (late, placed[label, "early"])
-        for (label, where), late in placed.items()
-        if where == "late" and (label, "early") in placed
-    }
-    found = {label: late.against(early) for label, (late, early) in pairs.items()}
-    unstable = {label for label, pair in pairs.items() if any(side.unstable for side in pair)}
-    corrected = holm([None if label in unstable or d is None else d.p for label, d in found.items()])
-    rows = []
-    for (label, d), p in zip(found.items(), corrected, strict=True):
-        judged = "unstable" if label in unstable else verdict(d, p, board.units)
-        rows.append(
-            LateMinusEarly(
-                activation=pairs[label][0].entrant.arm.activation,
-                label=label,
-                delta=d.delta if d else None,
-                delta_low=d.low if d else None,
-                delta_high=d.high if d else None,
-                p_value=p,
-                verdict=judged,
-                sentence=late_or_early(label, d, judged, board.units),
-            )
-        )
+def _late_minus_early(late: Evidence, early: Evidence, comparison: Comparison) -> LateMinusEarly:
+    arm, look = late.entrant.arm, comparison.look
+    unstable = late.unstable or early.unstable
+    verdict = "unstable" if unstable else comparison.verdict
+    return LateMinusEarly(
+        activation=arm.activation,
+        label=arm.label or "",
+        **effect(look),
+        p_value=look.p() if look and not unstable else None,
+        verdict=verdict,
+        sentence=late_or_early(arm.label or "", look, verdict),
+    )
+
+
+def placement(judge: Judge, board: Leaderboard) -> Placement:
+    rows = [_late_minus_early(*pair, comparison) for pair, comparison in judge.placements]
     depth = [
         SiteEffect(site=row.sites[0], **row.model_dump(include=set(Effect.model_fields)))
         for row in board.rows

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from actune.units import Units
 
-Verdict = Literal["baseline", "better", "worse", "inconclusive", "unstable"]
+Verdict = Literal["baseline", "better", "worse", "equivalent", "inconclusive", "unstable"]
 
 
 class Row(BaseModel):
@@ -37,12 +37,16 @@ class Row(BaseModel):
     test_loss: float | None
     top5_accuracy: float | None
     balanced_accuracy: float | None
+    paired_runs: int | None
+    """The seeds, shared with the baseline, on which it was judged."""
+    baseline_score: float | None
+    """The baseline's test score on those seeds. Its own row may have more."""
     delta: float | None
-    """The test score minus the baseline's, with its 95% interval."""
+    """The test score minus the baseline's on those seeds. The intervals of all rows hold together, at 95%."""
     delta_low: float | None
     delta_high: float | None
     p_value: float | None
-    """Holm-corrected across the study's arms."""
+    """Corrected for the study's arms and rounds."""
     verdict: Verdict
     provisional: bool
     seeds_needed: int | None
@@ -61,6 +65,37 @@ class Row(BaseModel):
     """Python that puts this arm's activations in your own model."""
 
 
+class Recommendation(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    arm: str | None
+    """`baseline` to change nothing, and null if the study is not settled."""
+    reason: str
+    delta: float | None = None
+    delta_low: float | None = None
+    delta_high: float | None = None
+    time_ratio: float | None = None
+    """Its training time over the baseline's."""
+    extra_parameters: int | None = None
+    adapt: str | None = None
+    trial: str | None = None
+    seeds_needed: int | None = None
+    """If it is not settled: about how many would settle it, and how long they would take."""
+    seconds_needed: float | None = None
+
+
+class Learning(BaseModel):
+    """A learned activation minus the same one frozen at its start. `better` means that learning helps."""
+
+    arm: str
+    delta: float | None
+    delta_low: float | None
+    delta_high: float | None
+    verdict: str
+    sentence: str
+    adapt: str | None
+
+
 class Leaderboard(BaseModel):
     study: str
     name: str
@@ -69,9 +104,14 @@ class Leaderboard(BaseModel):
     metric: str
     units: Units
     provisional: bool
+    margin: float | None
     seeds: int
+    least_seeds: int
+    folds: int
     test_examples: int | None
     seeds_added_after_results: bool
+    recommendation: Recommendation
     conclusion: str
+    learning: list[Learning]
     notes: list[str]
     rows: list[Row]

@@ -79,6 +79,7 @@ def _importances(plan: Plan, arm: Arm) -> dict[str, float]:
 
 def search(plan: Plan) -> Tuning:
     metric, objectives = plan.design.metric, plan.design.objectives
+    budgets = plan.budgets
     arms = [
         ArmSearch(
             arm=arm.name,
@@ -87,7 +88,7 @@ def search(plan: Plan) -> Tuning:
             importances=_importances(plan, arm),
         )
         for arm in plan.design.arms
-        if (budget := plan.budgets[arm.name])
+        if (budget := budgets[arm.name])
     ]
     front = pareto_front(plan.tuning["search"], metric, objectives) if plan.design.top else []
     pareto = [_point(trial, metric) for trial in front]

@@ -1,47 +1,62 @@
 """Results in plain words."""
 
-from collections.abc import Sequence
-
 from actune.units import Units
-from search_spaces.statistics import Difference
-from service.analysis.rows import Row
+from search_spaces.comparison import Look
 
 
-def _size(delta: float | None, low: float | None, high: float | None, units: Units) -> str:
-    amount = f"{units.difference(delta or 0)} {units.unit}".rstrip()
-    interval = f", 95% interval {units.interval(low, high)}" if low is not None else ""
-    return f"{units.label} {amount}{interval}"
+def amount(value: float, units: Units) -> str:
+    """Without a sign."""
+    if units.percent and value == 0.01:
+        return "one point"
+    return f"{units.difference(value).lstrip('+-')} {units.unit}".rstrip()
 
 
-def conclusion(rows: Sequence[Row], provisional: bool, units: Units) -> str:
-    compared = [row for row in rows if row.role != "baseline" and row.delta is not None and row.verdict != "unstable"]
-    own = next(row.activation for row in rows if row.role == "baseline")
-    if not compared:
-        if not provisional and (unstable := [row for row in rows if row.verdict == "unstable"]):
-            which = "every arm" if len(unstable) == len(rows) else ", ".join(row.arm for row in unstable)
-            return f"Nothing can be compared, because {which} diverged: try a lower learning rate."
-        return "No arm has been compared with the baseline" + (" yet." if provisional else ".")
-    start = "So far, " if provisional else ""
-    if better := [row for row in compared if row.verdict == "better"]:
-        best = better[0]
-        rest = f"; {len(better) - 1} more did too" if len(better) > 1 else ""
-        size = _size(best.delta, best.delta_low, best.delta_high, units)
-        return f"{start}{best.arm} beat the baseline, {own} ({size}){rest}."
-    worse = sum(row.verdict == "worse" for row in compared)
-    start = f"{start}no" if start else "No"
-    if worse == len(compared):
-        return f"{start} arm matched the baseline: keep {own}."
-    losers = f", and {worse} of {len(compared)} {'was' if worse == 1 else 'were'} worse" if worse else ""
-    return f"{start} arm was shown to beat the baseline{losers}: nothing here argues for replacing {own}."
+def size(look: Look) -> str:
+    units = look.units
+    interval = "" if look.reach is None else f", 95% interval {units.interval(look.low, look.high)}"
+    return f"{units.label} {units.difference(look.found.delta)} {units.unit}".rstrip() + interval
 
 
-def late_or_early(label: str, found: Difference | None, verdict: str, units: Units) -> str:
+def late_or_early(label: str, look: Look | None, verdict: str) -> str:
     if verdict == "unstable":
         return f"{label} diverged in some runs, so its placements cannot be compared."
-    if found is None:
+    if look is None:
         return f"{label} has no run at both placements."
-    size = f"late minus early: {_size(found.delta, found.low, found.high, units)}"
+    measured = f"late minus early: {size(look)}"
     if verdict == "inconclusive":
-        return f"For {label}, neither placement was shown to be better ({size})."
+        return f"For {label}, neither placement was shown to be better ({measured})."
+    if verdict == "equivalent":
+        return f"For {label}, early and late are within {amount(look.margin, look.units)} of each other ({measured})."
     winner, loser = ("late", "early") if verdict == "better" else ("early", "late")
-    return f"{label} is better in the {winner} layers than in the {loser} ones ({size})."
+    return f"{label} is better in the {winner} layers than in the {loser} ones ({measured})."
+
+
+def learning_or_shape(arm: str, look: Look | None, verdict: str) -> str:
+    if verdict == "unstable":
+        return f"Frozen at its start, {arm} diverged in some runs."
+    if look is None:
+        return f"{arm} has yet to be compared with its frozen start."
+    findings = {
+        "better": f"Learning adds to the gain of {arm}",
+        "worse": f"The gain of {arm} comes from its starting shape, and learning takes away from it",
+        "equivalent": f"The gain of {arm} comes from its starting shape: frozen, it does as well",
+        "inconclusive": f"It is open whether the gain of {arm} comes from learning or from its starting shape",
+    }
+    return f"{findings[verdict]} (learned minus frozen: {size(look)})."
+
+
+def obstacle(look: Look) -> str:
+    """Why more runs would not settle an arm."""
+    found = look.found
+    if found.units < 2:
+        return "The test split has a single example, which gives no interval: more data is needed."
+    if found.of_tuning > found.of_test_data:
+        return "The luck of tuning is too large for more seeds to settle it: more tune trials would shrink that."
+    return "The test set is too small to settle a difference of this size, however many seeds are run."
+
+
+def advice(look: Look, needed: int | None) -> str:
+    """For an arm that is not settled."""
+    if look.found.runs < 2 and look.found.units > 1:
+        return "One seed gives no interval: run at least three."
+    return f"About {needed} seeds in all would settle it." if needed else obstacle(look)

@@ -16,7 +16,7 @@ import ray
 from actune.errors import ActuneError, NotFound, Unavailable
 from search_spaces.design import Design
 from search_spaces.training import Training
-from service.dispatch.ledger import Ledger, patiently
+from service.dispatch.ledger import Ledger, TimeUp, patiently
 from service.dispatch.study_queue import REFUSAL
 from service.settings import Settings
 from service.store.database import Database
@@ -157,6 +157,8 @@ def _drive(settings: Settings, database: Database, study: Study, attempt: int) -
         ledger.close("complete")
     except (Superseded, Unavailable):
         raise
+    except TimeUp as reason:
+        ledger.close("complete", str(reason))
     except ActuneError as error:
         log.error("study %s failed: %s", study.id, error)
         ledger.close("fail", str(error))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from actune.errors import ActuneError, Unavailable
 from search_spaces.design import Design
+from search_spaces.duration import study_seconds
 from search_spaces.plan import Plan
 from search_spaces.trials import Trial, TrialState
 from service.store.database import Database
@@ -20,9 +21,14 @@ from workers.storage import Storage, checkpoint_name, model_name
 
 _SYNC_SECONDS = 0.25
 _HOPELESS_AFTER = 5  # trials that failed alike, with none that did otherwise
+_TUNING_SHARE = 0.4  # of a study's time limit, at most
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+
+class TimeUp(ActuneError):
+    """The study is to end with the answer that it has."""
 
 
 def patiently(work: Callable[[], T]) -> T:
@@ -49,6 +55,7 @@ class Ledger:
         self._learned: dict[str, Any] = {}
         self._seconds = study.progress.get("seconds", 0.0)
         self._synced = self._counted = time.monotonic()
+        self._is_complete = False
         self._first_work: tuple[float, float] | None = None
 
     def note(self, trial: Trial, learned: Any = None) -> None:
@@ -72,11 +79,16 @@ class Ledger:
         now, counts = time.monotonic(), self.plan.progress()
         self._seconds += (now - self._counted) * bool(self.slots)
         self._counted = now
-        done, left = counts["finished"] + sum(self.running.values()), None
+        done = counts["finished"] + sum(self.running.values())
+        to_do = max(0, counts["likely"] - done)
+        run_seconds = None if self._study.resources["gpus"] else self.plan.design.run_seconds
+        left = study_seconds(run_seconds, to_do, self.slots)
         if self._first_work is None and any(self.running.values()):
             self._first_work = now, done
         if self._first_work and now - self._first_work[0] > 2 and done > self._first_work[1]:
-            left = round((counts["total"] - done) * (now - self._first_work[0]) / (done - self._first_work[1]), 1)
+            left = round(to_do * (now - self._first_work[0]) / (done - self._first_work[1]), 1)
+        if self._is_complete:  # a time limit may have left some undone
+            counts["total"] = counts["likely"] = counts["finished"]
         timing = {"seconds": round(self._seconds, 1), "seconds_left": left}
         return {**counts, "running": len(self.running), "phase": self.phase, **timing}
 
@@ -129,7 +141,10 @@ class Ledger:
                     Storage(self.storage).remove(checkpoint_name(self._study.id, trial.id))
         limit = self._study.spec["limits"]["study_seconds"]
         if not strict and limit and self._seconds > limit:
-            raise ActuneError(f"it reached its time limit of {limit:g} s")
+            kind = TimeUp if self.plan.ended[TrialState.COMPLETED] else ActuneError
+            raise kind(f"it reached its time limit of {limit:g} s")
+        if limit and self._seconds > limit * _TUNING_SHARE:
+            self.plan.hurry()
         if not strict and (failure := self.common_failure(_HOPELESS_AFTER)):
             raise ActuneError(failure)
 
@@ -137,6 +152,7 @@ class Ledger:
         return trial.stage == "confirm" and trial.seed == self.plan.design.confirm_seeds[0]
 
     def close(self, move: str, reason: str | None = None) -> None:
+        self._is_complete = move == "complete"
         patiently(lambda: self.sync(strict=True))
         current = (trial for entrant in self.plan.entrants() for trial in self.plan.runs(entrant).values())
         kept = {model_name(self._study.id, trial.id) for trial in current}

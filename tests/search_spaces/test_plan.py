@@ -43,7 +43,8 @@ def test_arms_share_budget_draws_and_seeds_and_confirm_on_fresh_ones(sampler):
     seeds = {stage: {t.seed for t in plan.trials.values() if t.stage == stage} for stage in ("tune", "confirm")}
     assert len(seeds["tune"]) == 1 and len(seeds["confirm"]) == 2 and not seeds["tune"] & seeds["confirm"]
     for entrant in plan.entrants():
-        assert entrant.params == max(plan.tuning[entrant.arm.name], key=peak).params
+        tuning = plan.tuning[entrant.arm.name]
+        assert peak(plan.runs(entrant)[1]) == pytest.approx(max(map(peak, tuning)), abs=0.002)
         assert len(plan.runs(entrant)) == 2
 
 
@@ -74,7 +75,8 @@ def test_a_grid_runs_each_cell_once():
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "qmc"])
 def test_no_suggestion_is_trained_twice(sampler):
-    plan = play(tuned(sampler, budget=50, activations=[], training={"epochs": {"low": 1, "high": 15}}), peak)
+    training = {"epochs": {"low": 1, "high": 15}, "lr": 0.05}
+    plan = play(tuned(sampler, budget=50, activations=[], training=training), peak)
     assert sorted(tried(plan, "baseline", "epochs")) == list(range(1, 16))
 
 
@@ -83,7 +85,10 @@ VIT = {"name": "vit", "depth": 1, "width": {"choices": [8, 12, 16]}, "heads": {"
 
 @pytest.mark.parametrize(("sampler", "budget", "tuned_per_arm"), [("tpe", 3, 3), ("qmc", 9, 8), ("grid", None, 8)])
 def test_what_cannot_be_built_is_never_trained_and_costs_no_budget(sampler, budget, tuned_per_arm):
-    plan = play(tuned(sampler, budget=budget, training={"epochs": 1}, model=VIT, activations=["silu"], seed=10), peak)
+    plan = play(
+        tuned(sampler, budget=budget, training={"epochs": 1, "lr": 0.05}, model=VIT, activations=["silu"], seed=10),
+        peak,
+    )
     for trials in plan.tuning.values():
         cells = {(trial.params["model.width"], trial.params["model.heads"]) for trial in trials}
         assert len(cells) == len(trials) == tuned_per_arm and (12, 8) not in cells
@@ -139,7 +144,7 @@ def test_a_trial_that_was_cut_off_keeps_its_id():
 
 def test_more_seeds_train_only_what_is_new():
     plan = play(tuned(), peak)
-    assert rebuilt(plan, plan.design.model_copy(update={"seeds": 5})).startable() == 3 * 3
+    assert rebuilt(plan, plan.design.model_copy(update={"seeds": 5, "least_seeds": 5})).startable() == 3 * 3
 
 
 SEARCH = {
@@ -175,7 +180,9 @@ def test_several_objectives_send_the_pareto_front_to_be_confirmed():
             o.result["parameters"] <= size and o.curves["val_accuracy"][-1] > accuracy for o in plan.tuning["search"]
         )
         assert (trial in front) != beaten
-    assert [entrant.params for entrant in plan.entrants()[1::2]] == [front[0].params, front[-1].params]
+    scores = {canonical(trial.params): trial.curves["val_accuracy"][-1] for trial in front}
+    first, middle, last = (scores[canonical(entrant.params)] for entrant in plan.entrants()[1:])
+    assert max(scores.values()) == first > middle > last > 0.45 > min(scores.values())  # none that is nearly useless
 
 
 def test_a_search_by_block():

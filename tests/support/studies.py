@@ -1,6 +1,7 @@
 """Studies for tests: small specs, and a plan played out with made-up scores."""
 
 import copy
+import random
 
 import numpy as np
 
@@ -16,8 +17,9 @@ TINY = {
     "dataset": "digits",
     "model": {"name": "mlp", "depth": 2, "width": 32},
     "activations": ["gated"],
-    "training": {"epochs": 2},
+    "training": {"epochs": 2, "lr": 0.05},
     "seeds": 2,
+    "folds": 1,
 }
 EXAMPLES = 400
 
@@ -27,39 +29,46 @@ def slow(seconds, **changes):
     epochs = max(2, round(seconds))
     baseline = {"name": "faulty", "seconds": seconds / epochs / 18}
     model = {"name": "mlp", "depth": 2, "width": 32, "dropout": 0.1}
-    training = {"epochs": epochs, "augment": "crop"}
+    training = {"epochs": epochs, "augment": "crop", "lr": 0.05}
     return {**TINY, "model": model, "baseline": baseline, "activations": [], "training": training, **changes}
 
 
 def designed(shape=(1, 8, 8), **spec):
     metric, losses = METRICS[spec.get("metric", "accuracy")], ("cross_entropy", "squared_error")
-    outline = Outline(task="classification", metric=metric, frame=Frame(shape, 10), losses=losses)
+    outline = Outline(
+        task="classification", metric=metric, frame=Frame(shape, 10), folds=spec.get("folds", 1), losses=losses
+    )
     return design_study(validate(Spec, {**TINY, **spec}), outline)
 
 
-def play(plan, score, most=None):
-    """Run trials one at a time. `score(trial)` is the final accuracy, or None to diverge."""
-    count = 0
-    while count != most and (trial := plan.next()):
+def _train(plan, trial, final):
+    epochs, pauses = plan.design.epochs(trial.params), plan.pauses(trial)
+    if final is None:
+        return TrialState.DIVERGED
+    for epoch in range(1, epochs + 1):
+        curve = [final * done / epochs for done in range(1, epoch + 1)]
+        trial.curves = {"val_accuracy": curve, "val_loss": [1 - a for a in curve], "train_loss": curve}
+        if epoch in pauses and plan.should_prune(trial):
+            return TrialState.PRUNED
+    trial.train_seconds = 1.0
+    trial.result = {"parameters": trial.params.get("model.width", 1), "latency_ms": 1.0, "site_count": 0}
+    if trial.stage == "confirm":
+        correct = np.random.default_rng(trial.seed).random(EXAMPLES) < final
+        trial.result |= {"test_accuracy": correct.mean(), "examples": pack(correct)}
+    return TrialState.COMPLETED
+
+
+def play(plan, score, most=None, at_once=1):
+    """Run trials, of which those under way end in any order. `score(trial)` is the accuracy, or None to diverge."""
+    count, running, order = 0, [], random.Random(0)
+    while count != most:
+        while len(running) < at_once and (trial := plan.next()):
+            running.append(trial)
+        if not running:
+            break
+        trial = running.pop(order.randrange(len(running)))
+        plan.finish(trial, _train(plan, trial, score(trial)))
         count += 1
-        final, epochs = score(trial), plan.design.configure(plan.arm_of(trial), trial.params)[1]["epochs"]
-        pauses, state = plan.pauses(trial), TrialState.DIVERGED if final is None else TrialState.COMPLETED
-        for epoch in range(1, epochs + 1 if final is not None else 0):
-            curve = [final * done / epochs for done in range(1, epoch + 1)]
-            trial.curves = {"val_accuracy": curve, "val_loss": [1 - a for a in curve], "train_loss": curve}
-            if epoch in pauses and plan.should_prune(trial):
-                state = TrialState.PRUNED
-                break
-        if state == TrialState.COMPLETED:
-            trial.train_seconds = 1.0
-            trial.result = {"parameters": trial.params.get("model.width", 1), "latency_ms": 1.0, "site_count": 0}
-        if state == TrialState.COMPLETED and trial.stage == "confirm":
-            correct = np.random.default_rng(trial.seed).random(EXAMPLES) < final
-            trial.result |= {
-                "test_accuracy": correct.mean(),
-                "examples": pack(correct),
-            }
-        plan.finish(trial, state)
     return plan
 
 

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 
@@ -16,19 +14,19 @@ TARGETS = {"classification": (NUMBERS % 10 == 0) + 2 * (NUMBERS % 10 > 6), "regr
 def prepared_from(data_dir):
     def prepare(task, **arrays):
         np.savez(data_dir / "d.npz", **arrays)
-        return Request({"name": "npz", "path": "d.npz"}, confined=True, reading={"task": task}).prepare()
+        return Request({"name": "npz", "path": "d.npz"}, confined=True, reading={"task": task, "folds": 5}).prepare()
 
     return prepare
 
 
-@pytest.mark.parametrize("task", TARGETS)
-def test_each_fold_splits_every_example_once_and_tests_on_others(prepared_from, task):
-    prepared = prepared_from(task, x=X[:200], y=TARGETS[task][:200])
+def test_a_regressions_folds_test_each_pooled_example_once_and_cover_its_range(prepared_from):
+    prepared = prepared_from("regression", x=X[:200], y=TARGETS["regression"][:200])
     splits = [folds.rows(prepared, fold) for fold in range(5)]
     for fold in splits:
         assert {name: len(rows) for name, rows in fold.items()} == prepared.sizes
         assert sorted(np.concatenate(list(fold.values()))) == list(range(200))
-    assert sorted(np.concatenate([fold["test"] for fold in splits])) == list(range(200))
+        assert np.bincount(fold["test"] // 40) == pytest.approx([34 / 5] * 5, abs=2)
+    assert sorted(np.concatenate([splits[0]["val"], *(fold["test"] for fold in splits)])) == list(range(200))
 
 
 def test_every_folds_splits_have_the_classes_in_proportion(prepared_from):
@@ -38,16 +36,6 @@ def test_every_folds_splits_have_the_classes_in_proportion(prepared_from):
     for fold in range(5):
         for rows in folds.rows(prepared, fold).values():
             assert np.bincount(labels[rows]) == pytest.approx(shares * len(rows), abs=2)
-
-
-def test_a_test_split_that_came_with_the_data_stays(prepared_from):
-    y = TARGETS["regression"]
-    prepared = prepared_from("regression", x_train=X[:160], y_train=y[:160], x_test=X[160:], y_test=y[160:])
-    splits = [folds.rows(prepared, fold) for fold in range(4)]
-    for fold in splits:
-        assert prepared.targets_array()[fold["test"], 0].tolist() == y[160:].tolist()
-    for one, other in itertools.combinations(splits, 2):
-        assert not set(one["val"]) & set(other["val"])
 
 
 @pytest.mark.parametrize("fold", [0, 3])

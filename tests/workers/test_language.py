@@ -164,9 +164,8 @@ def test_splits_are_stretches_in_order_and_score_each_token_once(read):
 
 
 @pytest.mark.parametrize("sizes", [{}, {"train_size": 5, "val_size": 3, "test_size": 2}])
-@pytest.mark.parametrize("fold", range(10))
-def test_training_windows_never_touch_held_out_text(read, fold, sizes):
-    data = Data(read(counting(201), context=4, **sizes), CPU, fold)
+def test_training_windows_never_touch_held_out_text(read, sizes):
+    data = Data(read(counting(201), context=4, **sizes), CPU)
     held_out = torch.cat([part.flatten() for name in ("val", "test") for b in data.in_order(name) for part in b])
     drawn = list(itertools.islice(data.shuffled(8, "none", 0), 60))
     inputs, targets = (torch.cat(parts) for parts in zip(*drawn, strict=True))

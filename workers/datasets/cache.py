@@ -17,6 +17,7 @@ from workers.datasets import DATASETS, dataset_entry
 from workers.datasets.decoding import decode
 from workers.datasets.description import Description, describe
 from workers.datasets.location import Location, data_dir
+from workers.datasets.partition import USUAL_FOLDS, Wishes
 from workers.datasets.prepared import Prepared, root, stored
 from workers.datasets.source import SUBSET_OPTIONS, Source
 from workers.datasets.splits import SPLITS
@@ -27,7 +28,8 @@ READERS = 2  # raise when decoding or splitting changes
 class Request:
     """A study's `dataset`, resolved on this node.
 
-    `confined` keeps it inside ACTUNE_DATA_DIR. `reading` is what the study's task and model ask of its reader.
+    `confined` keeps it inside ACTUNE_DATA_DIR. `reading` is what the study's task and model ask of its reader,
+    with the study's `folds`.
     """
 
     def __init__(self, dataset: Mapping[str, Any], confined: bool, reading: Mapping[str, Any] | None = None) -> None:
@@ -38,7 +40,7 @@ class Request:
             if dataset.get(name) is not None and given[name] != value:
                 raise SettingError(f"is {given[name]}, but the model needs {value}: leave it out", name)
         self.settings: dict[str, Any] = dict.fromkeys(entry.takes) | given | asked
-        self.sizes = {name: self.settings[f"{name}_size"] for name in SPLITS}
+        self.wishes = self._wishes(reading or {})
         self._description: Description | None = None
         if "path" in self.settings:
             self.location = Location.of(self.settings["path"], confined)
@@ -46,6 +48,20 @@ class Request:
         else:
             self.location = Location(data_dir())
             self.watched = [Location(data_dir() / folder) for folder in entry.folders]
+
+    def _wishes(self, reading: Mapping[str, Any]) -> Wishes:
+        first_rules = bool(reading.get("first_rules"))
+        folds = 1 if first_rules else reading.get("folds", 1)
+        if folds == "auto":
+            is_the_users = "path" in self.settings or self.entry.family == "plugin"
+            folds = None if is_the_users or self.entry.small else 1
+        return Wishes(
+            sizes={name: self.settings[f"{name}_size"] for name in SPLITS},
+            folds=folds,
+            pools_test=self.entry.small,
+            first_rules=first_rules,
+            noted="folds" in reading,
+        )
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -59,7 +75,7 @@ class Request:
         return self.entry.factory(self.location.path, **own)
 
     def _index(self) -> Path:
-        key = json.dumps([READERS, self.settings, [place.signature() for place in self.watched]])
+        key = json.dumps([READERS, self.settings, asdict(self.wishes), [place.signature() for place in self.watched]])
         return root() / "index" / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def _known(self, index: Path) -> Prepared | None:
@@ -81,22 +97,24 @@ class Request:
         return 0
 
     def outline(self) -> Description:
-        """At least the task, shape and outputs, as quickly as they can be found."""
-        if self.entry.outline is None:
+        """At least the task, shape, outputs and folds, as quickly as they can be found."""
+        wishes = self.wishes
+        if self.entry.outline is None or (wishes.folds is None and wishes.sizes["val"]):  # that may leave too little
             return self.describe()
         shape, classes = self.entry.outline(self.settings)
         notes = ["Its classes and sizes are counted when a study first reads it."]
-        return Description(task="classification", shape=list(shape), outputs=classes, notes=notes)
+        folds = wishes.folds or (1 if wishes.takes_subset else USUAL_FOLDS)
+        return Description(task="classification", shape=list(shape), outputs=classes, folds=folds, notes=notes)
 
     def describe(self) -> Description:
-        """What the data holds, found without downloading or decoding."""
+        """What the data holds, found without downloading or decoding. Duplicates show once it is prepared."""
         with self._reading():
             if self._description is None:
                 self._known(self._index())
             if self._description is None and self.entry.folders:
                 return self.outline()
             if self._description is None:
-                self._description = describe(self._open(), self.sizes)
+                self._description = describe(self._open(), self.wishes)
         return self._description
 
     def prepare(self, progress: Callable[[str], None] = lambda message: None) -> Prepared:
@@ -112,12 +130,12 @@ class Request:
                 index = self._index()  # a download changes it
             scratch = root() / f"{name}.partial"
             try:
-                prepared = decode(source, self.sizes, scratch, progress)
+                prepared, split = decode(source, self.wishes, scratch, progress)
                 if not stored(prepared.key):
                     scratch.rename(prepared.folder)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
-            self._description = describe(source, self.sizes)
+            self._description = describe(source, self.wishes, split)
             partial = index.with_suffix(f".{os.getpid()}")
             partial.write_text(json.dumps([prepared.key, asdict(self._description)]))
             partial.replace(index)

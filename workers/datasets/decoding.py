@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from actune.errors import DataError
-from workers.datasets import folds
+from workers.datasets import duplicates, folds
 from workers.datasets.moments import Rounding, shifted
-from workers.datasets.prepared import DESCRIPTION, EXAMPLES, ORDER, TARGETS, Prepared
+from workers.datasets.partition import UNUSED, Partition, Wishes, members, partition
+from workers.datasets.prepared import DESCRIPTION, EXAMPLES, PLACES, TARGETS, UNITS, Prepared
 from workers.datasets.source import Array, Source, token_dtype
-from workers.datasets.splits import SPLITS, Drawn, draw
+from workers.datasets.splits import SPLITS
 
 
 def _digest(identity: Any) -> str:
@@ -23,12 +24,9 @@ def _digest(identity: Any) -> str:
 
 
 class _Decoder:
-    def __init__(self, source: Source, drawn: Mapping[str, Drawn], offset: Array) -> None:
-        self.source, self.drawn, self.offset = source, drawn, offset
-        self.wanted = {
-            part: np.sort(np.concatenate([indices for origin, indices in drawn.values() if origin == part]))
-            for part in source.parts
-        }
+    def __init__(self, source: Source, split: Partition, offset: Array) -> None:
+        self.source, self.split, self.offset = source, split, offset
+        self.used = np.flatnonzero(split.places != UNUSED)
         self.digests = {name: hashlib.sha256() for name in SPLITS}
         self.rounding = Rounding(source.shape)
         self.dtype = ""  # else the first chunk decides
@@ -48,49 +46,57 @@ class _Decoder:
         return chunk
 
     def chunks(self) -> Iterator[Array]:
-        for part, wanted in self.wanted.items():
-            members = {name: np.isin(wanted, rows) for name, (origin, rows) in self.drawn.items() if origin == part}
-            start = 0
-            for read in self.source.parts[part].read(wanted):
-                chunk = self._stored(read, part, wanted[start:])
-                for name, member in members.items():
-                    self.digests[name].update(chunk[member[start : start + len(chunk)]].data)
-                start += len(chunk)
+        first, done = 0, 0
+        for name, part in self.source.parts.items():
+            wanted = np.flatnonzero(self.split.places[first : first + len(part.labels)] != UNUSED)
+            first += len(part.labels)
+            for read in part.read(wanted):
+                chunk = self._stored(read, name, wanted)
+                for split, rows in members(self.split.places[self.used[done : done + len(chunk)]], 0).items():
+                    self.digests[split].update(chunk[rows].data)
+                wanted, done = wanted[len(chunk) :], done + len(chunk)
                 yield chunk
 
-    def order(self) -> Array:
-        """Where each split's examples are stored, in the order in which they were drawn."""
-        starts = dict(zip(self.wanted, np.cumsum([0, *map(len, self.wanted.values())]), strict=False))
-        places = [starts[part] + np.searchsorted(self.wanted[part], rows) for part, rows in self.drawn.values()]
-        return np.concatenate(places)
 
-
-def _write(
-    source: Source, sizes: Mapping[str, int | None], folder: Path, progress: Callable[[str], None], offset: Array
-) -> tuple[Prepared, Rounding]:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    classes, targets = source.coded_targets()
-    drawn = draw(source, targets, sizes)
-    decoder, done = _Decoder(source, drawn, offset), 0
-    order = decoder.order()
+def _write_examples(decoder: _Decoder, wishes: Wishes, folder: Path, progress: Callable[[str], None]) -> Partition:
+    """Returns the decoder's partition, once duplicates have been dealt with."""
+    source, done, found = decoder.source, 0, []
+    minds_duplicates = not (wishes.first_rules or source.stream)
     with (folder / EXAMPLES).open("wb") as file:
         for chunk in decoder.chunks():
             file.write(chunk.data)
+            if minds_duplicates:
+                found.append(duplicates.digests(chunk))
             done += len(chunk)
-            progress(f"decoding the data: {done * 100 // len(order)}%")
-    np.save(folder / ORDER, order)
-    np.save(folder / TARGETS, np.concatenate([targets[part][rows] for part, rows in decoder.wanted.items()]))
-    for name, (part, rows) in drawn.items():
-        decoder.digests[name].update(targets[part][np.sort(rows)].tobytes())
+            progress(f"decoding the data: {done * 100 // len(decoder.used)}%")
+    return duplicates.settle(decoder.split, np.concatenate(found), source, wishes) if found else decoder.split
+
+
+def _write(
+    source: Source, wishes: Wishes, folder: Path, progress: Callable[[str], None], offset: Array
+) -> tuple[Prepared, Partition, Rounding]:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    classes, targets = source.coded_targets()
+    drawn = partition(source, targets, wishes)
+    decoder = _Decoder(source, drawn, offset)
+    split = _write_examples(decoder, wishes, folder, progress)
+    places, units = split.places[decoder.used], split.units[decoder.used].astype("<i8")
+    np.save(folder / PLACES, places)
+    np.save(folder / UNITS, units)
+    np.save(folder / TARGETS, split.targets[decoder.used])
+    for name, rows in members(drawn.places, 0).items():
+        decoder.digests[name].update(drawn.targets[rows].tobytes())
 
     # A stored study resumes only on the same fingerprint, so this must never change for the same reading.
     identity = [source.shape, classes, source.preprocessing, *(d.hexdigest() for d in decoder.digests.values())]
     identity += [offset.tolist()] if offset.any() else []
-    made = [name for name in ("val", "test") if name not in source.parts]
-    reading = [source.task, list(source.targets), source.outputs(), source.scaling, made]
+    layout = hashlib.sha256(places.tobytes() + units.tobytes()).hexdigest()
+    is_plain = split.folds == 1 and len(np.unique(units)) == len(units)
+    identity += [] if is_plain else [layout]
+    reading = [source.task, list(source.targets), source.outputs(), source.scaling]
     prepared = Prepared(
-        key=_digest([identity, reading, hashlib.sha256(order.data).hexdigest()]),
+        key=_digest([identity, reading, layout]),
         fingerprint=_digest(identity),
         task=source.task,
         shape=list(source.shape),
@@ -98,8 +104,10 @@ def _write(
         outputs=source.outputs(),
         classes=classes,
         targets=list(source.targets),
-        sizes={name: len(rows) for name, (_, rows) in drawn.items()},
-        made=made,
+        sizes={name: len(rows) for name, rows in members(places, 0).items()},
+        folds=split.folds,
+        fold_sizes=np.bincount(places[places >= 0]).tolist(),
+        units=len(np.unique(units[places >= 0])),
         tokens=source.tokens,
         stream=source.stream,
         scaling=source.scaling,
@@ -107,14 +115,14 @@ def _write(
         offset=offset.tolist() if offset.any() else None,
     )
     (folder / DESCRIPTION).write_text(json.dumps(asdict(prepared)))
-    return prepared, decoder.rounding
+    return prepared, split, decoder.rounding
 
 
-def decode(source: Source, sizes: Mapping[str, int | None], folder: Path, progress: Callable[[str], None]) -> Prepared:
+def decode(source: Source, wishes: Wishes, folder: Path, progress: Callable[[str], None]) -> tuple[Prepared, Partition]:
     """Channels that float32 would blur are centred and written again, unless the model takes them as they are."""
-    prepared, rounding = _write(source, sizes, folder, progress, np.zeros(source.shape[0]))
+    prepared, split, rounding = _write(source, wishes, folder, progress, np.zeros(source.shape[0]))
     spread = np.array(folds.fit(prepared, 0, folder).spread)
     if not source.tokens and source.scaling == "standard" and (offset := rounding.offset(spread)).any():
-        prepared, _ = _write(source, sizes, folder, progress, offset)
+        prepared, split, _ = _write(source, wishes, folder, progress, offset)
         folds.fit(prepared, 0, folder)
-    return prepared
+    return prepared, split

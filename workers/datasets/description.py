@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from workers.datasets.partition import UNUSED, Partition, Wishes, members, partition
 from workers.datasets.source import Array, Source
-from workers.datasets.splits import draw
 
 _MOST_NAMED = 5
 _UNLIKE_SPREADS = 10
-_SPLIT_WORDS = {"train": "training", "val": "validation", "test": "test"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,21 +21,31 @@ class Description:
     classes: dict[str, int] | None = None  # each one's examples, in all splits
     targets: list[str] = field(default_factory=list)  # of a regression
     sizes: dict[str, int] | None = None  # like `classes`, unknown until a published set has been fetched
+    folds: int = 1  # `sizes` are those of the first
     columns: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
-def _lacking(name: str, absent: list[str]) -> str:
-    named = ", ".join(f"`{label}`" for label in absent[:_MOST_NAMED])
-    more = f" and {len(absent) - _MOST_NAMED} more" if absent[_MOST_NAMED:] else ""
-    what = "class" if len(absent) == 1 else "classes"
-    return f"The {_SPLIT_WORDS[name]} split lacks the {what} {named}{more}, so its scores leave that out."
+def _class_notes(classes: list[str], split: Partition) -> list[str]:
+    def absent(labels: Array) -> Array:
+        return np.asarray(np.bincount(labels, minlength=len(classes)) == 0)
 
-
-def _class_notes(classes: list[str], counts: Mapping[str, Array]) -> list[str]:
-    absent = {name: [classes[index] for index in np.flatnonzero(counts[name] == 0)] for name in ("val", "test")}
-    return [_lacking(name, labels) for name, labels in absent.items() if labels]
+    each = [members(split.places, fold) for fold in range(split.folds)]
+    which = "The" if split.folds == 1 else "Some fold's"
+    sentences = {
+        "train": f"{which} training split lacks the {{}}, so its models cannot learn that.",
+        "val": "The validation split lacks the {}, so its scores leave that out.",
+        "test": f"{which} test split lacks the {{}}, so its scores leave that out.",
+    }
+    notes = []
+    for name, sentence in sentences.items():
+        lacking = np.flatnonzero(np.any([absent(split.targets[fold[name]]) for fold in each], axis=0))
+        named = ", ".join(f"`{classes[index]}`" for index in lacking[:_MOST_NAMED])
+        more = f" and {len(lacking) - _MOST_NAMED} more" if len(lacking) > _MOST_NAMED else ""
+        if len(lacking):
+            notes.append(sentence.format(f"{'class' if len(lacking) == 1 else 'classes'} {named}{more}"))
+    return notes
 
 
 def _target_notes(source: Source, train: Array) -> list[str]:
@@ -59,14 +68,46 @@ def _text_notes(source: Source, drawn: Mapping[str, Array]) -> list[str]:
     ]
 
 
-def describe(source: Source, sizes: Mapping[str, int | None]) -> Description:
+def _how_split(source: Source, split: Partition, wishes: Wishes) -> list[str]:
+    train, val, test = map(len, members(split.places, 0).values())
+    if split.folds > 1:
+        pooled = "test" in source.parts and not wishes.pools_test
+        return [
+            f"{val:,} examples are for validation. The other {train + test:,} are in {split.folds} folds: a run is "
+            "tested on one fold and trained on the rest, so that each of these examples is tested.",
+            *(["The test split that came with the data is pooled with its training split."] if pooled else []),
+        ]
+    if source.times:
+        return [
+            f"The data is split by `{source.times.name}`: the earliest {train:,} examples are for training, the next "
+            f"{val:,} for validation and the latest {test:,} for testing."
+        ]
+    own = ", from the data's own test split" if "test" in source.parts else ""
+    sentence = f"There is one split: {train:,} examples for training, {val:,} for validation and {test:,} for testing"
+    return [f"{sentence}{own}."] if wishes.noted and not source.stream else []
+
+
+def _group_notes(source: Source, split: Partition) -> list[str]:
+    if not source.groups:
+        return []
+    count = len(np.unique(source.groups.values[split.places != UNUSED]))
+    return [
+        f"Each of the {count:,} groups of `{source.groups.name}` stays on one side of every split, and counts as one "
+        "example when arms are compared."
+    ]
+
+
+def describe(source: Source, wishes: Wishes, split: Partition | None = None) -> Description:
+    """Without the `split` that decoding settled, nothing is known of duplicates."""
     classes, targets = source.coded_targets()
-    drawn = {name: targets[part][rows] for name, (part, rows) in draw(source, targets, sizes).items()}
-    notes, totals = list(source.notes), None
+    split = split or partition(source, targets, wishes)
+    drawn = {name: split.targets[rows] for name, rows in members(split.places, 0).items()}
+    notes = [*source.notes, *_how_split(source, split, wishes), *_group_notes(source, split), *split.notes]
+    totals = None
     if classes:
-        counts = {name: np.bincount(labels, minlength=len(classes)) for name, labels in drawn.items()}
-        totals = dict(zip(classes, np.sum(list(counts.values()), axis=0).tolist(), strict=True))
-        notes += _class_notes(classes, counts)
+        counts = np.bincount(split.targets[split.places != UNUSED], minlength=len(classes))
+        totals = dict(zip(classes, counts.tolist(), strict=True))
+        notes += _class_notes(classes, split)
     if source.targets:
         notes += _target_notes(source, drawn["train"])
     if source.stream:
@@ -79,6 +120,7 @@ def describe(source: Source, sizes: Mapping[str, int | None]) -> Description:
         classes=totals,
         targets=list(source.targets),
         sizes={name: len(each) for name, each in drawn.items()},
+        folds=split.folds,
         columns=dict(source.columns),
         left_out=dict(source.left_out),
         notes=notes,

@@ -1,4 +1,4 @@
-"""One way to split a decoded data set, and the normalisation that is fitted to its training split."""
+"""One fold of a decoded data set, and the normalisation that is fitted to its training split."""
 
 import json
 import os
@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from actune.scaling import Scaling
+from workers.datasets.dealing import numbered
 from workers.datasets.moments import Moments
-from workers.datasets.prepared import EXAMPLES, ORDER, TARGETS, Prepared
+from workers.datasets.partition import members
+from workers.datasets.prepared import EXAMPLES, PLACES, TARGETS, UNITS, Prepared
 from workers.datasets.source import Array, chunk_rows
-from workers.datasets.splits import SPLITS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,16 +34,17 @@ class Fitted:
 
 
 def rows(prepared: Prepared, fold: int, folder: Path | None = None) -> dict[str, Array]:
-    """Each split's examples. The next fold holds out the next stretch; a split that came with the data stays."""
-    order = np.load((folder or prepared.folder) / ORDER)
-    ends = np.cumsum([prepared.sizes[name] for name in SPLITS])
-    splits = dict(zip(SPLITS, np.split(order, ends[:-1]), strict=True))
-    if prepared.made:
-        moving = ["train", *prepared.made]
-        pool = np.roll(np.concatenate([splits[name] for name in moving]), fold * prepared.sizes[moving[-1]])
-        ends = np.cumsum([prepared.sizes[name] for name in moving])
-        splits |= dict(zip(moving, np.split(pool, ends[:-1]), strict=True))
-    return {name: np.sort(indices) for name, indices in splits.items()}
+    """Each split's examples, in the order in which they are stored."""
+    if not 0 <= fold < prepared.folds:
+        raise IndexError(f"there is no fold {fold} among {prepared.folds}")
+    return members(np.load((folder or prepared.folder) / PLACES), fold)
+
+
+def units(prepared: Prepared, chosen: Array) -> Array | None:
+    """The units of these examples, numbered from 0. None if each is its own, or the task scores text in blocks."""
+    if prepared.units == sum(prepared.fold_sizes) or prepared.task == "language_model":
+        return None
+    return numbered(np.load(prepared.folder / UNITS)[chosen])
 
 
 def _input_moments(prepared: Prepared, train: Array, folder: Path) -> Moments:

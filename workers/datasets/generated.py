@@ -58,10 +58,20 @@ def five_classes(_: Path) -> Source:
 
 ENTRIES = {
     "digits": DatasetEntry(
-        digits, "1,797 handwritten 8x8 digits (UCI)", SUBSET_OPTIONS, small=True, outline=lambda _: ((1, 8, 8), 10)
+        digits,
+        "1,797 handwritten 8x8 digits (UCI)",
+        SUBSET_OPTIONS,
+        small=True,
+        outline=lambda _: ((1, 8, 8), 10),
+        examples=1200,
     ),
     "mnist1d": DatasetEntry(
-        mnist1d, "5,000 signals of length 40 (Greydanus)", SUBSET_OPTIONS, small=True, outline=lambda _: ((1, 40), 10)
+        mnist1d,
+        "5,000 signals of length 40 (Greydanus)",
+        SUBSET_OPTIONS,
+        small=True,
+        outline=lambda _: ((1, 40), 10),
+        examples=3400,
     ),
     "diabetes": DatasetEntry(
         diabetes,
@@ -75,5 +85,6 @@ ENTRIES = {
         SUBSET_OPTIONS,
         small=True,
         outline=lambda _: ((2,), 5),
+        examples=3400,
     ),
 }

@@ -150,6 +150,8 @@ def _by_group(source: Source, whole: Partition, sizes: Sizes) -> Partition:
 
 def _by_time(source: Source, whole: Partition, sizes: Sizes) -> Partition:
     assert source.times
+    if len(source.parts) > 1:
+        raise DataError("the data brings its own splits, so it cannot also be split by time: leave out `time`")
     times, wanted = numbered(source.times.values), _one_split_sizes(source, whole, sizes)
     ends = np.cumsum(np.bincount(times))
     if len(ends) < len(SPLITS):

@@ -1,7 +1,4 @@
-"""A decoded data set in a node's cache: its examples in one flat file, their targets, and the order they were drawn in.
-
-No split is stored. `folds` cuts each fold's from that order.
-"""
+"""A decoded data set in a node's cache: its examples in one flat file, their targets, and where each is used."""
 
 import json
 from dataclasses import dataclass
@@ -14,7 +11,8 @@ from actune.home import home
 from actune.scaling import Scaling
 from workers.datasets.source import Array
 
-EXAMPLES, TARGETS, ORDER, DESCRIPTION = "examples.bin", "targets.npy", "order.npy", "description.json"
+EXAMPLES, TARGETS, DESCRIPTION = "examples.bin", "targets.npy", "description.json"
+PLACES, UNITS = "places.npy", "units.npy"  # as a `Partition` has them
 
 
 def root() -> Path:
@@ -24,15 +22,17 @@ def root() -> Path:
 @dataclass(frozen=True, kw_only=True)
 class Prepared:
     key: str  # of all that is stored
-    fingerprint: str  # of the examples and targets in each split of the first fold
+    fingerprint: str  # of the examples and targets in each split
     task: str  # whose kind of targets it has
     shape: list[int]
     dtype: str
     outputs: int  # classes, targets or tokens to choose from
     classes: list[str]
     targets: list[str]  # a regression's, by name
-    sizes: dict[str, int]
-    made: list[str]  # the splits that were drawn from the training data, and did not come with it
+    sizes: dict[str, int]  # in the first fold
+    folds: int
+    fold_sizes: list[int]  # of each fold's test split
+    units: int  # independent ones, in all test splits together
     tokens: bool
     stream: bool = False  # running text: see `Source`
     scaling: Scaling

@@ -129,16 +129,22 @@ def _fixed(
     factory: Any, key: Any, help: str, shape: tuple[int, ...], classes: int, folders: tuple[str, ...]
 ) -> DatasetEntry:
     return DatasetEntry(
-        functools.partial(factory, key), help, SUBSET_OPTIONS, outline=lambda _: (shape, classes), folders=folders
+        functools.partial(factory, key),
+        help,
+        SUBSET_OPTIONS,
+        outline=lambda _: (shape, classes),
+        examples=50_000,
+        folders=folders,
     )
 
 
-def _resized(factory: Any, help: str, size: int, classes: int, folder: str) -> DatasetEntry:
+def _resized(factory: Any, help: str, size: int, classes: int, examples: int, folder: str) -> DatasetEntry:
     return DatasetEntry(
         factory,
         help,
         {"size": size_option(size), **SUBSET_OPTIONS},
         outline=lambda settings: ((3, settings["size"], settings["size"]), classes),
+        examples=examples,
         folders=(folder,),
     )
 
@@ -154,6 +160,6 @@ ENTRIES = {
         _cifar, 10, "small photographs (Krizhevsky, Nair, Hinton)", (3, 32, 32), 10, (_CIFAR_FOLDERS[10],)
     ),
     "cifar100": _fixed(_cifar, 100, "the same in 100 classes", (3, 32, 32), 100, (_CIFAR_FOLDERS[100],)),
-    "caltech256": _resized(_caltech256, "objects (Griffin, Holub, Perona)", 64, 257, _CALTECH),
-    "imagenet": _resized(_imagenet, "ILSVRC 2012, from a local copy", 224, 1000, "imagenet"),
+    "caltech256": _resized(_caltech256, "objects (Griffin, Holub, Perona)", 64, 257, 20_000, _CALTECH),
+    "imagenet": _resized(_imagenet, "ILSVRC 2012, from a local copy", 224, 1000, 1_280_000, "imagenet"),
 }

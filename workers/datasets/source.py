@@ -117,6 +117,7 @@ class DatasetEntry(Entry[Source]):
 
     # Shape and class count from the settings, for data that may not have been downloaded yet.
     outline: Callable[[Mapping[str, Any]], tuple[tuple[int, ...], int]] | None = None
+    examples: int | None = None  # with `outline`: about how many are trained on, to tell how long a study takes
     folders: tuple[str, ...] = ()  # where in ACTUNE_DATA_DIR its files may be
     # What the factory takes of the study's `reading`, each None unless asked for. `task` is how to read the targets.
     takes: tuple[str, ...] = ()

@@ -16,6 +16,7 @@ from actune.tables.features import Feature
 from workers.datasets.columns import WITH_TOKENIZER, Column, usual_decimal
 from workers.datasets.headers import unknown_column
 from workers.datasets.identifiers import Numbering
+from workers.datasets.key_columns import KeyColumn
 from workers.datasets.labels import Labels, Target, read_labels
 from workers.datasets.source import Array, Part, Source, chunk_rows, picked
 from workers.datasets.spellings import twins, without_slips
@@ -41,6 +42,8 @@ class Settings:
     date_order: str | None
     encoding: str
     texts: list[str]
+    group: str | None = None
+    time: str | None = None
     tokenizer: str | None = None  # the id of the model that has it
     context: int | None = None
 
@@ -79,11 +82,14 @@ class TableReader:
         self.kept = {*self._places_of(settings.keep), *self.texts}
         ignored = set(self._places_of(settings.ignore)) - set(self.targets)
         self._check_texts(ignored)
+        self.keys = self._key_columns()
+        ignored -= set(self.keys) - self.kept
         if both := ignored & self.kept:
             raise DataError(f"column {show(self.names[min(both)])} is under both `ignore` and `keep`")
         self.left_out = {**self.file.left_out, **{self.names[place]: "listed under `ignore`" for place in ignored}}
 
-        used = [place for place in range(len(self.names)) if place not in ignored and place not in self.targets]
+        unused = {*ignored, *self.targets, *(set(self.keys) - self.kept)}
+        used = [place for place in range(len(self.names)) if place not in unused]
         # A stored description has a blank name as it is, but for the first column, which is there only if kept.
         self.columns = {place: Column(self.file.names[place] if place else self.names[0]) for place in used}
         self.numberings = {place: Numbering(self.names[place]) for place in used}
@@ -114,10 +120,25 @@ class TableReader:
             if both := set(self.texts) & set(places):
                 raise DataError(f"column {show(self.names[min(both)])} is under both `{setting}` and `text`")
 
+    def _key_columns(self) -> dict[int, KeyColumn]:
+        """Neither is a feature, since the test split has values that training never saw. Only a time can be kept."""
+        keys: dict[int, KeyColumn] = {}
+        for setting, name in (("group", self.settings.group), ("time", self.settings.time)):
+            for place in self._places_of([] if name is None else [name]):
+                others = {"target": self.targets.keys(), "text": self.texts, "group": keys.keys()}
+                for other, places in (others | ({"keep": self.kept} if setting == "group" else {})).items():
+                    if place in places:
+                        raise DataError(f"column {show(self.names[place])} is under both `{other}` and `{setting}`")
+                keys[place] = KeyColumn(self.names[place], setting)
+        return keys
+
     def _survey(self) -> None:
         rows = 0
-        for chunk in self.file.chunks([*self.columns, *self.targets]):
+        for chunk in self.file.chunks(list(dict.fromkeys([*self.columns, *self.targets, *self.keys]))):
             rows += len(chunk.rows)
+            with self._naming_the_file():
+                for place, key in self.keys.items():
+                    key.see(chunk.columns[place], chunk.rows)
             for place, column in self.columns.items():
                 column.see(chunk.columns[place], chunk.rows)
                 self.numberings[place].see(chunk.columns[place])
@@ -231,8 +252,11 @@ class TableReader:
             decimal = settings.decimal or usual_decimal(self.columns.values(), self.file.delimiter)
             labels = read_labels(targets, settings.task, decimal, settings.exact_labels)
             self._leave_out_identifiers(labels)
+            keys = {key.setting: key for key in self.keys.values()}
+            times = keys["time"].times(decimal, settings.date_order) if "time" in keys else None
         inputs = self._tokens(settings.tokenizer) if settings.tokenizer else self._features(decimal)
-        kinds = inputs.kinds | dict.fromkeys(self.targets, "target")
+        kinds = {place: "order" if key.setting == "time" else "group" for place, key in self.keys.items()}
+        kinds |= inputs.kinds | dict.fromkeys(self.targets, "target")
         return Source(
             (inputs.width,),
             {"train": Part(labels.values, lambda indices: picked(inputs.encoded(), indices))},
@@ -243,4 +267,6 @@ class TableReader:
             columns={self.names[place]: kinds[place] for place in sorted(kinds)},
             left_out=self.left_out,
             notes=[*self.notes, *labels.notes],
+            groups=keys["group"].groups() if "group" in keys else None,
+            times=times,
         )

@@ -29,6 +29,8 @@ ENTRY = DatasetEntry(
         "target": Option(
             str, "target", "the column to predict, or several for regression", length=(1, 1000), or_one=True
         ),
+        "group": Option(str, None, "a column such as a patient's id: rows with one value stay on one side of a split"),
+        "time": Option(str, None, "a column of dates or numbers: train on the earliest rows, and test on the latest"),
         "header": Option(bool, None, "whether a row names the columns; by default, a file without one is refused"),
         "ignore": Option(str, [], "columns to leave out", length=(0, 1000)),
         "keep": Option(str, [], "columns to use although they look like row numbers", length=(0, 1000)),

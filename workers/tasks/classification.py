@@ -1,5 +1,6 @@
 """One class for each example."""
 
+import math
 from typing import Any
 
 import torch
@@ -16,6 +17,8 @@ from workers.tasks.task import Measured, Model, Task, TaskEntry
 _REGION_POINTS = 60
 _SHOWN_EXAMPLES = 300
 _SHOWN_CLASSES, _OTHER = 30, "other"
+_COUNTED = ("accuracy", "balanced_accuracy")
+_MOST_NEAR, _NEAR_FOR_AN_ERROR = 0.15, 1.5  # the share of examples that are near calls
 
 
 def _squared_error(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
@@ -85,6 +88,9 @@ class Classification(Task):
             "accuracy": logits.argmax(1) == targets,
             "top5_accuracy": (logits >= logits.gather(1, targets[:, None])).sum(1) <= 5,
         }
+        if self.metric in _COUNTED:
+            rival = logits.scatter(1, targets[:, None], -math.inf).amax(1)
+            measured["lead"] = logits.gather(1, targets[:, None])[:, 0] - rival
         if self.metric == "auc":  # as log-odds, which stay apart where probabilities round to 1
             shares = logits.double().log_softmax(1)
             measured["log_odds"] = shares - (-shares.expm1()).log()
@@ -100,6 +106,16 @@ class Classification(Task):
             raise DataError("AUC needs two classes in the validation and the test split: use more data")
         # Each class against the rest, averaged.
         return torch.stack([_auc(measured["log_odds"][:, label], targets == label) for label in present]).mean(0)
+
+    def smooth(self, measured: Measured, targets: Tensor) -> float | None:
+        """The nearest calls count as partly right, so that it matters less which side of the line they fell on."""
+        if self.metric not in _COUNTED:
+            return None
+        lead, accuracy = measured["lead"], float(measured["accuracy"].double().mean())
+        near = min(_MOST_NEAR, _NEAR_FOR_AN_ERROR * min(accuracy, 1 - accuracy))
+        width = lead.abs().kthvalue(max(1, round(near * len(lead)))).values
+        right = torch.special.ndtr(lead / width) if width > 0 else measured["accuracy"]
+        return float(self.scores(self.metric, {"accuracy": right}, targets).double().mean())
 
     def picture(self, model: Model, kept: bool) -> dict[str, Any] | None:
         normaliser = self.data.normaliser

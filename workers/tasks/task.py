@@ -43,6 +43,10 @@ class Task(ABC):
     def scores(self, metric: str, measured: Measured, targets: Tensor) -> Tensor:
         """Independent scores, usually one for each example of a split, whose mean is the metric."""
 
+    def smooth(self, measured: Measured, targets: Tensor) -> float | None:
+        """For tuning: a score close to the metric that varies less from run to run, if the metric is a jumpy one."""
+        return None
+
     def picture(self, model: Model, kept: bool) -> dict[str, Any] | None:
         """What the page can draw of a confirm run, with its `kind`. Anything large is only for a `kept` model."""
         return None

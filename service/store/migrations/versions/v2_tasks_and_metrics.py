@@ -57,8 +57,9 @@ def _upgrade_study(row: Document) -> None:
     design, execution = row["design"], row["execution"]
     design |= {"format": 2, "task": "classification", "metric": _ACCURACY | {"best": 1, "worst": 0}}
     design |= {"outputs": design.pop("classes"), "first_rules": True, "training": _TRAINING | design["training"]}
-    row["spec"] |= {"task": "classification", "metric": "accuracy"}
-    row["sources"]["reading"] = {"task": "classification"}
+    design["least_seeds"] = design["seeds"]
+    row["spec"] |= {"task": "classification", "metric": "accuracy", "folds": 1}
+    row["sources"]["reading"] = {"task": "classification", "first_rules": True}
     if execution:
         execution["numerics"]["converters"] = _converters(execution["numerics"])
         execution["data"]["outputs"] = len(execution["data"]["classes"])
