@@ -11,15 +11,13 @@ from actune.adaptation.site import Site
 from actune.adaptation.surroundings import Layer
 from actune.options import Entry, Option, Table
 
-_GRANULARITY = Option(str, "channel", "what has a shape of its own", choices=("layer", "channel", "node"))
-
 
 def _fixed(module: Callable[[], nn.Module], help: str) -> Entry[nn.Module]:
     return Entry(lambda site: module(), help, family="fixed")
 
 
-def _adaptive(module: type[adaptive.Adaptive], family: str) -> Entry[nn.Module]:
-    def build(site: Site, granularity: str, **settings: Any) -> nn.Module:
+def _adaptive(module: type[adaptive.Adaptive], initialise: Callable[..., None] | None) -> Entry[nn.Module]:
+    def build(site: Site, granularity: str = "layer", **settings: Any) -> nn.Module:
         if granularity == "layer":
             return module(**settings)
         # Dimensions count from the end, so that an input may have more or fewer leading ones than the example.
@@ -29,7 +27,13 @@ def _adaptive(module: type[adaptive.Adaptive], family: str) -> Entry[nn.Module]:
             return module(nodes, dim=-len(nodes), **settings)
         return module(site.shape[site.feature_dim], dim=site.feature_dim % rank - rank, **settings)
 
-    return Entry(build, module.__doc__ or "", {"granularity": _GRANULARITY, **module.options}, family)
+    family, options = module.family, module.options
+    if family.update_scale is not None:
+        granularity = Option(
+            str, family.granularity, "what has a shape of its own", choices=("layer", "channel", "node")
+        )
+        options = {"granularity": granularity, **options}
+    return Entry(build, family.help, options, family.kind, initialise)
 
 
 def _as_siren(layer: Layer, frequency: float) -> None:
@@ -41,32 +45,26 @@ def _as_siren(layer: Layer, frequency: float) -> None:
         layer.weight.uniform_(-bound, bound)
 
 
+TORCHS_OWN: dict[str, tuple[Callable[[], nn.Module], str]] = {
+    "relu": (nn.ReLU, "max(x, 0)"),
+    "leaky_relu": (nn.LeakyReLU, "ReLU with slope 0.01 below zero"),
+    "elu": (nn.ELU, "x, or exp(x) - 1 below zero"),
+    "selu": (nn.SELU, "ELU scaled to keep unit variance"),
+    "gelu": (nn.GELU, "x times the normal distribution function"),
+    "silu": (nn.SiLU, "x sigmoid(x)"),
+    "mish": (nn.Mish, "x tanh(softplus(x))"),
+    "softplus": (nn.Softplus, "log(1 + exp(x))"),
+    "sigmoid": (nn.Sigmoid, "1 / (1 + exp(-x))"),
+    "tanh": (nn.Tanh, "the hyperbolic tangent"),
+}
+# A plug-in's activation takes the place of any other built-in one, so that a new family never breaks a plug-in.
+RESERVED = {*TORCHS_OWN, "fractional_relu", "fractional_softplus", "fractional_tanh", "gated", "prelu", "scaled_relu"}
+_INITIALISERS = {"sine": _as_siren}
+
 ACTIVATIONS: Table[nn.Module] = Table(
     "activation",
     {
-        "relu": _fixed(nn.ReLU, "max(x, 0)"),
-        "leaky_relu": _fixed(nn.LeakyReLU, "ReLU with slope 0.01 below zero"),
-        "elu": _fixed(nn.ELU, "x, or exp(x) - 1 below zero"),
-        "selu": _fixed(nn.SELU, "ELU scaled to keep unit variance"),
-        "gelu": _fixed(nn.GELU, "x times the normal distribution function"),
-        "silu": _fixed(nn.SiLU, "x sigmoid(x)"),
-        "mish": _fixed(nn.Mish, "x tanh(softplus(x))"),
-        "softplus": _fixed(nn.Softplus, "log(1 + exp(x))"),
-        "sigmoid": _fixed(nn.Sigmoid, "1 / (1 + exp(-x))"),
-        "tanh": _fixed(nn.Tanh, "the hyperbolic tangent"),
-        "sine": Entry(
-            lambda site, **settings: adaptive.Sine(**settings),
-            adaptive.Sine.__doc__ or "",
-            adaptive.Sine.options,
-            "fixed",
-            _as_siren,
-        ),
-        "fractional_relu": _adaptive(adaptive.FractionalReLU, "fractional"),
-        "fractional_softplus": _adaptive(adaptive.FractionalSoftplus, "fractional"),
-        "fractional_tanh": _adaptive(adaptive.FractionalTanh, "fractional"),
-        "gated": _adaptive(adaptive.Gated, "gated"),
-        # Controls: they add parameters, but no shape that ReLU's family lacks.
-        "prelu": _adaptive(adaptive.PReLU, "fixed"),
-        "scaled_relu": _adaptive(adaptive.ScaledReLU, "fixed"),
+        **{name: _fixed(*row) for name, row in TORCHS_OWN.items()},
+        **{name: _adaptive(module, _INITIALISERS.get(name)) for name, module in adaptive.MODULES.items()},
     },
 )

@@ -1,28 +1,37 @@
 """The fractional activations as functions of an input and an order, which broadcast as usual."""
 
+import types
+
 import torch
 from torch import Tensor
 
 from actune import kernels
 from actune.errors import SettingError
-from actune.kernels.formulas import EXACT, ORDER_RANGES, Formula, Grunwald
-from actune.options import Option, complete
+from actune.formulas.expression import X, parameter
+from actune.formulas.families import METHOD_OPTIONS
+from actune.formulas.formula import formula
+from actune.formulas.fractional import ORDER_RANGES, fractional_value
+from actune.options import complete
 
 __all__ = ["fractional_relu", "fractional_softplus", "fractional_tanh"]
 
-METHOD_OPTIONS = {
-    "method": Option(str, "exact", "the closed form, or a truncated sum", choices=("exact", "grunwald")),
-    "step": Option(float, 0.1, "the spacing of the `grunwald` sum", low=1e-4, high=10),
-    "terms": Option(int, 5, "the length of the `grunwald` sum", low=1, high=128),
-}
 _SLACK = 0.01  # lets finite differences step over a bound; the fits reach this far
 
 
-def fractional_formula(base: str, method: str, step: float, terms: int) -> Formula:
-    if method == "exact":
-        return EXACT[base]
-    checked = complete(METHOD_OPTIONS, {"method": method, "step": step, "terms": terms})
-    return Grunwald(base, checked["step"], checked["terms"])
+_BUILT = types.ModuleType("formulas")
+
+
+def _built(base: str, method: str, step: float, terms: int) -> str:
+    """The name in `_BUILT` of this formula. `torch.compile` can follow a name, but cannot trace a formula's making."""
+    name = base + repr((method, step, terms)).encode().hex()
+    if not hasattr(_BUILT, name):
+        settings = complete(METHOD_OPTIONS, {"method": method, "step": step, "terms": terms})
+        setattr(_BUILT, name, formula(fractional_value(base, **settings)(X, parameter(0)), 1))
+    return name
+
+
+# What `torch.compiler.assume_constant_result` does, without its seconds of imports.
+vars(_built)["_dynamo_marked_constant"] = True
 
 
 def _fractional(base: str, x: Tensor, order: Tensor | float, method: str, step: float, terms: int) -> Tensor:
@@ -44,7 +53,7 @@ def _fractional(base: str, x: Tensor, order: Tensor | float, method: str, step: 
             x = x.expand(shape)
     else:
         order = order.to(x.device)
-    return kernels.apply(fractional_formula(base, method, step, terms), x, order)
+    return kernels.apply(getattr(_BUILT, _built(base, method, step, terms)), x, order)
 
 
 def fractional_relu(

@@ -10,7 +10,7 @@ from actune.nn import Adaptive, Gated
 
 
 def _learners(model: nn.Module) -> list[Adaptive]:
-    return [m for m in model.modules() if isinstance(m, Adaptive) and m.settings["learn"]]
+    return [m for m in model.modules() if isinstance(m, Adaptive) and m.learns]
 
 
 def parameter_groups(model: nn.Module, lr: float, weight_decay: float = 0.0) -> list[dict[str, Any]]:

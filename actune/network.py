@@ -171,4 +171,5 @@ def _adapted(network: Mapping[str, Any], shape: tuple[int, ...], outputs: int, t
     if not choices:
         return model
     pretrained = bool(getattr(model, "pretrained", False))
-    return swap(model, _example(shape, tokens), found, choices, initialise=not pretrained)
+    preserve = pretrained and not network.get("first_rules")  # what was stored under those has no such parameters
+    return swap(model, _example(shape, tokens), found, choices, initialise=not pretrained, preserve=preserve)

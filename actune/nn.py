@@ -1,5 +1,6 @@
-"""Activation modules that learn their own shape."""
+"""Activation modules, most of which learn their own shape. Each row of `formulas.families` has one, by its title."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -8,12 +9,12 @@ from torch import Tensor, nn
 
 from actune import kernels
 from actune.errors import SettingError
-from actune.functional import METHOD_OPTIONS, fractional_formula
-from actune.kernels import formulas
-from actune.kernels.branches import BRANCHES
+from actune.formulas.expression import X, parameter
+from actune.formulas.families import FAMILIES
+from actune.formulas.family import UNBOUNDED, Family
+from actune.formulas.formula import formula
+from actune.formulas.origins import starting_as
 from actune.options import Option, complete
-
-__all__ = ["Adaptive", "FractionalReLU", "FractionalSoftplus", "FractionalTanh", "Gated", "PReLU", "ScaledReLU", "Sine"]
 
 # None: one shape for the layer. A number: one per channel. A tuple, such as (C, H, W): one per node.
 Features = int | Sequence[int] | None
@@ -29,45 +30,64 @@ def _learning_options(update_scale: float) -> dict[str, Option]:
 
 
 class Adaptive(nn.Module):
-    """An activation whose shape is set by `weight`.
+    """An activation whose shape is set by `weight`, which has a row for each parameter if there are several.
 
     `features` says which units have their own shape, starting at the input's dimension `dim`. `options`
     lists the keyword settings. Those about training act through the functions of `actune.learning`.
+    With `origin`, a formula in x alone such as "gelu(x)", it starts as that function and learns away from it.
     """
 
+    family: ClassVar[Family]
     options: ClassVar[dict[str, Option]]
-    formula: formulas.Formula
     weight: Tensor
-    bounds: kernels.Bounds = None
 
-    def __init__(self, features: Features = None, *, dim: int = 1, **settings: Any) -> None:
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name:
+            cls.family = FAMILIES[name]
+            learning = {} if cls.family.update_scale is None else _learning_options(cls.family.update_scale)
+            cls.options = {**cls.family.options, **learning}
+            cls.__doc__ = cls.family.help
+
+    def __init__(self, features: Features = None, *, dim: int = 1, origin: str | None = None, **settings: Any) -> None:
         super().__init__()
         self.settings = complete(self.options, settings)
         sizes = () if features is None else features if isinstance(features, Sequence) else (features,)
-        self.features = tuple(int(size) for size in sizes)
-        if self.features != tuple(sizes) or any(size < 1 for size in self.features):
+        if any(isinstance(size, str) or size < 1 or size % 1 for size in sizes):
             raise SettingError(f"must be positive whole numbers, got {features!r}", "features")
-        self.dim = dim
-        self.formula, self.start = self._define()
-        stacked = (self.formula.arity,) if self.formula.arity > 1 else ()
-        weight = torch.empty(stacked + self.features)
-        if self.settings["learn"]:
+        own = {name: self.settings[name] for name in self.family.options}
+        definition = self.family.define(**own)
+        if origin is not None and definition.parameters:
+            definition = starting_as(self.family, own, origin)
+        self.dim, self.origin, self.defined = dim, origin, dict(definition.parameters)
+        self.features = tuple(map(int, sizes)) if self.defined else ()
+        values = [defined.value(parameter(place)) for place, defined in enumerate(self.defined.values())]
+        self.formula = formula(definition.value(X, *values), len(values))
+        pairs = tuple((p.stored(p.bounds[0]), p.stored(p.bounds[1])) for p in self.defined.values())
+        self.bounds: kernels.Bounds = (
+            None if set(pairs) <= {UNBOUNDED} else pairs[:1] if len(set(pairs)) == 1 else pairs
+        )
+        weight = torch.empty((len(values),) * (len(values) != 1) + self.features)
+        if self.defined and self.settings["learn"]:
             self.weight = nn.Parameter(weight)
         else:
-            self.register_buffer("weight", weight)
+            self.register_buffer("weight", weight, persistent=bool(self.defined))
         self.reset_parameters()
 
-    def _define(self) -> tuple[formulas.Formula, list[float]]:
-        """The formula, and the starting value of each of its parameters."""
-        raise NotImplementedError
+    @property
+    def learns(self) -> bool:
+        return bool(self.defined and self.settings["learn"])
+
+    def _rows(self, weight: Tensor) -> Tensor:
+        return weight.view(len(self.defined), *self.features)
 
     def reset_parameters(self) -> None:
         with torch.no_grad():
-            for row, value in zip(self.weight.view(len(self.start), -1), self.start, strict=True):
-                row.fill_(value)
+            for place, defined in enumerate(self.defined.values()):
+                row = self._rows(self.weight)[place]
+                row.normal_() if defined.drawn else row.fill_(defined.stored(defined.start))
 
     def forward(self, x: Tensor) -> Tensor:
-        parameters = self.weight
+        parameters = self.weight if self.defined else x.new_empty(0)
         if self.features:
             first = self.dim if self.dim >= 0 else x.dim() + self.dim
             end = first + len(self.features)
@@ -80,151 +100,79 @@ class Adaptive(nn.Module):
                 parameters = parameters.view(*parameters.shape, *[1] * (x.dim() - end))
         return kernels.apply(self.formula, x, parameters, self.bounds)
 
+    def values(self) -> dict[str, Tensor]:
+        """Each parameter as the formula uses it, by name, with one value per unit."""
+        rows = self._rows(kernels.bounded(self.weight, self.bounds))
+        return {name: defined.of(row) for (name, defined), row in zip(self.defined.items(), rows, strict=True)}
+
     def readings(self) -> dict[str, Tensor]:
         """What has been learned, by name, with one value per unit."""
-        raise NotImplementedError
+        return {name: value.detach() for name, value in self.values().items()}
 
     def curves(self, x: Tensor, units: Tensor) -> Tensor:
         """The shapes of some `units`, counted in flat order, at the points `x`: (len(units), len(x))."""
-        chosen = self.weight.detach().reshape(len(self.start), -1)[:, units, None].squeeze(0)
-        return kernels.apply(self.formula, x.expand(len(units), -1), chosen, self.bounds)
+        rows = self.weight.detach().reshape(len(self.defined), math.prod(self.features))
+        return kernels.apply(self.formula, x.expand(len(units), -1), rows[:, units, None].squeeze(0), self.bounds)
 
     def extra_repr(self) -> str:
         parts = [str(self.features[0] if len(self.features) == 1 else self.features)] if self.features else []
         parts += [f"dim={self.dim}"] if self.dim != 1 else []
+        parts += [f"origin={self.origin!r}"] if self.origin else []
         changed = {k: v for k, v in self.settings.items() if v != self.options[k].default}
         return ", ".join(parts + [f"{name}={value!r}" for name, value in changed.items()])
 
 
-def _fractional_options(base: str, bounds: list[float], update_scale: float) -> dict[str, Option]:
-    low, high = formulas.ORDER_RANGES[base]
-    return {
-        "order": Option(float, None, "the starting order; by default 0, or the nearer bound", low, high),
-        "bounds": Option(float, bounds, "the lowest and highest order", low, high, length=(2, 2)),
-        **METHOD_OPTIONS,
-        **_learning_options(update_scale),
-    }
-
-
 class _Fractional(Adaptive):
-    base: ClassVar[str]
-
-    def _define(self) -> tuple[formulas.Formula, list[float]]:
-        low, high = self.bounds = tuple(self.settings["bounds"])
-        if low >= high:
-            raise SettingError(f"must be a lower and then a higher order, got {[low, high]}", "bounds")
-        order = self.settings["order"]
-        if order is None:
-            order = min(max(0.0, low), high)
-        if not low <= order <= high:
-            raise SettingError(f"must lie within `bounds` {[low, high]}, got {order}", "order")
-        method = (self.settings[name] for name in METHOD_OPTIONS)
-        return fractional_formula(self.base, *method), [order]
-
     @property
     def order(self) -> Tensor:
         """The orders in use: `weight`, held within `bounds`."""
-        return kernels.bounded(self.weight, self.bounds)
-
-    def readings(self) -> dict[str, Tensor]:
-        return {"order": self.order.detach()}
+        return self.values()["order"]
 
 
-class FractionalReLU(_Fractional):
-    """ReLU differentiated a learned number of times: ReLU at order 0, a step at 1."""
-
-    base = "relu"
-    # Its slope near zero grows fast with the order, so larger steps make networks without batch norm diverge.
-    options = _fractional_options(base, [0.0, 1.0], 1.0)
+class FractionalReLU(_Fractional, name="fractional_relu"):
+    pass
 
 
-class FractionalSoftplus(_Fractional):
-    """Softplus differentiated a learned number of times: softplus at order 0, sigmoid at 1, a bell at 2."""
-
-    base = "softplus"
-    options = _fractional_options(base, [0.0, 2.0], 10.0)
+class FractionalSoftplus(_Fractional, name="fractional_softplus"):
+    pass
 
 
-class FractionalTanh(_Fractional):
-    """Tanh differentiated a learned number of times: tanh at order 0, sech^2 at 1."""
-
-    base = "tanh"
-    options = _fractional_options(base, [0.0, 1.0], 10.0)
+class FractionalTanh(_Fractional, name="fractional_tanh"):
+    pass
 
 
-class Gated(Adaptive):
-    """A sum of fixed activations, each behind its own learned sigmoid gate."""
-
-    _NEARLY_OPEN = 3.0  # 95% open; further out the gate's gradient vanishes
-    options: ClassVar = {
-        "branches": Option(
-            str, ["sigmoid", "tanh", "relu"], "the functions to mix", choices=tuple(BRANCHES), length=(1, 12)
-        ),
-        "start": Option(str, "half", "all gates half open, or close to one branch", choices=("half", *BRANCHES)),
-        "gate_cost": Option(float, 0.0, "the loss added when all of this site's gates are open", low=0),
-        **_learning_options(100.0),
-    }
-
-    def _define(self) -> tuple[formulas.Formula, list[float]]:
-        self.branches = tuple(self.settings["branches"])
-        start = self.settings["start"]
-        if len(set(self.branches)) < len(self.branches):
-            raise SettingError(f"must not repeat, got {list(self.branches)}", "branches")
-        if start == "half":
-            return formulas.Gates(self.branches), [0.0] * len(self.branches)
-        if start not in self.branches:
-            raise SettingError(f"must be `half` or one of {list(self.branches)}, got {start!r}", "start")
-        gates = [self._NEARLY_OPEN if name == start else -self._NEARLY_OPEN for name in self.branches]
-        return formulas.Gates(self.branches), gates
+class Gated(Adaptive, name="gated"):
+    @property
+    def branches(self) -> tuple[str, ...]:
+        return tuple(self.settings["branches"])
 
     @property
     def gates(self) -> Tensor:
         """How far each gate is open, from 0 to 1: (branches, *features)."""
-        return self.weight.sigmoid().view(len(self.branches), *self.features)
+        return self._rows(self.weight)[: len(self.branches)].sigmoid()
 
     def usage(self) -> dict[str, float]:
         """Each branch's mean opening."""
-        return {name: float(opening.mean()) for name, opening in self.readings().items()}
+        return {name: float(self.readings()[name].mean()) for name in self.branches}
 
     def readings(self) -> dict[str, Tensor]:
-        return dict(zip(self.branches, self.gates.detach(), strict=True))
+        return super().readings() | dict(zip(self.branches, self.gates.detach(), strict=True))
 
 
-class PReLU(Adaptive):
-    """ReLU with a learned slope below zero."""
-
-    options: ClassVar = {"slope": Option(float, 0.25, "the starting slope"), **_learning_options(1.0)}
-
-    def _define(self) -> tuple[formulas.Formula, list[float]]:
-        return formulas.LeakyReLU(), [self.settings["slope"]]
-
-    def readings(self) -> dict[str, Tensor]:
-        return {"slope": self.weight.detach()}
+# The other families need no code of their own.
+MODULES: dict[str, type[Adaptive]] = {
+    name: globals().get(family.title) or type(family.title, (Adaptive,), {"__module__": __name__}, name=name)
+    for name, family in FAMILIES.items()
+}
+_BY_TITLE = {module.__name__: module for module in MODULES.values()}
+__all__ = ["Adaptive", *_BY_TITLE]
 
 
-class ScaledReLU(Adaptive):
-    """ReLU times a learned scale: as many parameters as a fractional activation, and no new shape."""
-
-    options: ClassVar = {"scale": Option(float, 1.0, "the starting scale"), **_learning_options(1.0)}
-
-    def _define(self) -> tuple[formulas.Formula, list[float]]:
-        return formulas.ScaledReLU(), [self.settings["scale"]]
-
-    def readings(self) -> dict[str, Tensor]:
-        return {"scale": self.weight.detach()}
+def __getattr__(name: str) -> type[Adaptive]:
+    if name not in _BY_TITLE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _BY_TITLE[name]
 
 
-class Sine(nn.Module):
-    """sin(30 x), as in SIREN. A study also initialises the layers next to it as SIREN does."""
-
-    options: ClassVar = {"frequency": Option(float, 30.0, "what the input is multiplied by", above=0)}
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__()
-        self.frequency: float = complete(self.options, settings)["frequency"]
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.sin(self.frequency * x)
-
-    def extra_repr(self) -> str:
-        return f"frequency={self.frequency}"
+def __dir__() -> list[str]:
+    return [*globals(), *_BY_TITLE]

@@ -5,7 +5,7 @@ import difflib
 import math
 import reprlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from actune.errors import SettingError
@@ -51,11 +51,14 @@ class Option:
     length: tuple[int, int] | None = None  # a list of this many values, each checked as above
     required: bool = False
     or_one: bool = False  # with `length`: a single value may stand in place of the list
+    names: int | None = None  # a mapping of up to this many names of the user's own, each to a value as above
 
     def check(self, value: Any) -> Any:
         """Return `value` as plain data of this option's kind, or raise SettingError."""
         if value is None and self.default is None and not self.required:
             return None
+        if self.names:
+            return self._check_named(value)
         if self.length is None or (self.or_one and not isinstance(value, list | tuple)):
             return self._check_one(value)
         fewest, most = self.length
@@ -63,6 +66,24 @@ class Option:
             count = f"{fewest}" if fewest == most else f"{fewest} to {most}"
             raise SettingError(f"must be a list of {count} values, got {show(value)}")
         return [self._check_one(item) for item in value]
+
+    def _check_named(self, value: Any) -> dict[str, Any]:
+        self.check_names(value)
+        checked = {}
+        for name, item in value.items():
+            with at(name):
+                checked[name] = self.of_one_name().check(item)
+        return checked
+
+    def check_names(self, value: Any) -> None:
+        if not isinstance(value, Mapping) or not all(isinstance(name, str) and name for name in value):
+            example = "[0, 1]" if self.length else "1"
+            raise SettingError(f"must be a mapping of names, such as {{a: {example}}}, got {show(value)}")
+        if len(value) > (self.names or 0):
+            raise SettingError(f"may have {self.names} names at most, got {len(value)}")
+
+    def of_one_name(self) -> "Option":
+        return replace(self, names=None, required=True)
 
     def _check_one(self, value: Any) -> Any:
         if self.kind in (int, float):
@@ -95,18 +116,40 @@ class Option:
 
 
 def find_option(options: Mapping[str, Option], name: str) -> Option:
+    """One name of a mapping is a setting too, written as `parameters.a`."""
+    outer, dot, _ = str(name).partition(".")
+    if dot and outer in options and options[outer].names:
+        return options[outer].of_one_name()
     if name not in options:
         raise SettingError(unknown("setting", name, options), str(name)[:80])
     return options[name]
 
 
+def flattened(options: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` with a setting for each name of a mapping, so that each can be searched. `complete` undoes this."""
+    settings: dict[str, Any] = {}
+    for name, value in given.items():
+        if find_option(options, name).names and value is not None:
+            with at(name):
+                options[name].check_names(value)
+            settings |= {f"{name}.{inner}": item for inner, item in value.items()}
+        else:
+            settings[name] = value
+    return settings
+
+
 def complete(options: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
     """Check `given`, and fill in the defaults."""
     values = {name: option.default for name, option in options.items()}
-    for name, value in given.items():
+    for name, value in flattened(options, given).items():
         option = find_option(options, name)
         with at(name):
-            values[name] = option.check(value)
+            value = option.check(value)
+        if name not in options:
+            outer, _, inner = name.partition(".")
+            values[outer] = {**(values[outer] or {}), inner: value}
+        elif not option.names:
+            values[name] = value
     for name, option in options.items():
         if option.required and name not in given:
             raise SettingError(f"is required ({option.help})", name)

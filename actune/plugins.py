@@ -65,9 +65,11 @@ class Registry:
         self._add("model", MODELS, name, Entry(factory, factory.__doc__ or "", options, "plugin"))
 
     def activation(self, name: str, factory: Callable[..., "nn.Module"], **options: Option) -> None:
-        """`factory(site, **settings)` gives the module for one site."""
-        from actune.activations import ACTIVATIONS
+        """`factory(site, **settings)` gives the module for one site. It may take a built-in name not in `RESERVED`."""
+        from actune.activations import ACTIVATIONS, RESERVED
 
+        if name not in RESERVED and ("activation", name) not in _registered:
+            ACTIVATIONS.pop(name, None)
         self._add("activation", ACTIVATIONS, name, Entry(factory, factory.__doc__ or "", options, "fixed"))
 
     def dataset(self, name: str, factory: Callable[..., Mapping[str, Any]], **options: Option) -> None:

@@ -47,6 +47,34 @@ class PlainGated(nn.Module):
         return s * torch.sigmoid(x) + t * torch.tanh(x) + r * F.relu(x)
 
 
+class PlainRational(nn.Module):
+    """By Horner's rule, with one set of coefficients for the layer."""
+
+    def __init__(self, coefficients):
+        super().__init__()
+        self.above, self.below = nn.Parameter(coefficients[:6].clone()), nn.Parameter(coefficients[6:].clone())
+
+    def forward(self, x):
+        size, above, below = x.abs(), self.above[5], self.below[3].abs()
+        for coefficient in self.above[:5].flip(0):
+            above = above * x + coefficient
+        for coefficient in self.below[:3].abs().flip(0):
+            below = below * size + coefficient
+        return above / (1 + below * size)
+
+
+class PlainFormula(nn.Module):
+    """`function(x, **parameters)`, with parameters for each channel."""
+
+    def __init__(self, channels, function, parameters):
+        super().__init__()
+        self.function = function
+        self.learned = nn.ParameterDict({name: torch.full((channels,), start) for name, start in parameters.items()})
+
+    def forward(self, x):
+        return self.function(x, **{name: per_channel(values, x) for name, values in self.learned.items()})
+
+
 PLAIN = {
     "fractional_relu": PlainReLU,
     "fractional_softplus": lambda channels, **options: PlainSum(channels, F.softplus, **options),

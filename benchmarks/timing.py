@@ -8,8 +8,11 @@ from pathlib import Path
 import torch
 
 
-def interleaved(cases, seconds=0.6):
-    """Median seconds per call of each case. They take turns, so that drift touches all alike."""
+def interleaved(cases, seconds=0.6, clock=time.perf_counter):
+    """Median seconds per call of each case. They take turns, so that drift touches all alike.
+
+    On one thread of a busy machine, `time.thread_time` is the steadier clock.
+    """
     samples = {name: [] for name in cases}
     for case in cases.values():
         for _ in range(3):
@@ -17,12 +20,12 @@ def interleaved(cases, seconds=0.6):
     for _ in range(5):
         for name, case in cases.items():
             case()
-            deadline = time.perf_counter() + seconds / 5 / len(cases)
-            while (start := time.perf_counter()) < deadline:
+            deadline = clock() + seconds / 5 / len(cases)
+            while (start := clock()) < deadline:
                 case()
                 if torch.cuda.is_initialized():
                     torch.cuda.synchronize()
-                samples[name].append(time.perf_counter() - start)
+                samples[name].append(clock() - start)
     return {name: statistics.median(times) for name, times in samples.items()}
 
 

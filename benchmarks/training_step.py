@@ -18,14 +18,16 @@ from actune.models import MODELS
 CASES = [((128, 1, 28, 28), 16), ((64, 3, 32, 32), 32)]  # a batch's shape, and the network's width
 
 
-def step(model, x, bf16):
+def step(model, x, bf16, wrap=None):
     model = model.to(x.device, memory_format=torch.channels_last)
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, nesterov=True, fused=True)
+    # A small rate, so that no activation diverges while it is timed.
+    optimizer = torch.optim.SGD(model.parameters(), 1e-5, 0.9, nesterov=True, fused=True)
+    forward = wrap(model) if wrap else model
     labels = torch.randint(10, (len(x),), device=x.device)
 
     def run():
         with torch.autocast(x.device.type, torch.bfloat16, enabled=bf16):
-            loss = F.cross_entropy(model(x), labels)
+            loss = F.cross_entropy(forward(x), labels)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

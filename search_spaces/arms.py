@@ -45,8 +45,8 @@ def _choice(table: Table[Any], given: Mapping[str, Any]) -> tuple[str, dict[str,
     label = settings.pop("label", None)
     if label is not None and not (isinstance(label, str) and 0 < len(label) <= 100):
         raise SettingError(f"must be text of 1 to 100 characters, got {show(label)}", "label")
-    changed = ", ".join(f"{k}={_brief(v)}" for k, v in sorted(settings.items()) if v != entry.options[k].default)
     defaults = {key: option.default for key, option in entry.options.items()}
+    changed = ", ".join(f"{k}={_brief(v)}" for k, v in sorted(settings.items()) if v != defaults.get(k))
     return label or (f"{name}({changed})" if changed else name), {"name": name, **defaults, **settings}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from actune.errors import SettingError
-from actune.options import Option, at, complete, find_option, show
+from actune.options import Option, at, complete, find_option, flattened, show
 
 Range = dict[str, Any]
 _MOST_CHOICES = 1000
@@ -50,7 +50,7 @@ def _checked(option: Option, value: Any) -> Any:
 def checked(options: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that were given, each a checked value or range."""
     settings = {}
-    for name, value in given.items():
+    for name, value in flattened(options, given).items():
         option = find_option(options, name)
         with at(name):
             settings[name] = _checked(option, value)

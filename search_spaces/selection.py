@@ -76,7 +76,7 @@ def _finalist_arm(design: Design, search: Arm, trial: Trial) -> Arm:
     keys = (f"{design.per}.{index}" for index in range(1, len(trial.params) + 1))
     chosen = [by_label[trial.params[key]] for key in keys if key in trial.params]
     names, used = [c.choice["name"] for c in chosen], {c.family for c in chosen}
-    family = next(family for family in ("gated", "fractional", "fixed") if family in used)
+    family = next(family for family in ("gated", "fractional", "learned", "fixed") if family in used)
     return search.model_copy(
         update={"name": f"search#{trial.number}", "role": "finalist", "activation": " ".join(names), "family": family}
     )

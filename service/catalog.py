@@ -69,6 +69,10 @@ def _object(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
 
 
 def _value_schema(option: Option, may_vary: bool) -> dict[str, Any]:
+    if option.names:
+        each = _value_schema(option.of_one_name(), may_vary)
+        named = {"type": "object", "additionalProperties": each, "maxProperties": option.names}
+        return {"anyOf": [named, {"type": "null"}], "description": option.help, "default": option.default}
     limits = {
         "minimum": option.low,
         "maximum": option.high,
@@ -80,7 +84,7 @@ def _value_schema(option: Option, may_vary: bool) -> dict[str, Any]:
     alone = [one] if option.or_one else []
     if option.length:
         one = {"type": "array", "items": one, "minItems": option.length[0], "maxItems": option.length[1]}
-    forms = [*alone, one, *[{"type": "null"}] * (option.default is None)]
+    forms = [*alone, one, *[{"type": "null"}] * (option.default is None and not option.required)]
     if may_vary:
         forms.append(
             _object({"choices": {"type": "array", "items": {"anyOf": list(forms)}, "minItems": 1}}, ["choices"])

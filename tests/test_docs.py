@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from actune.formulas.elementary import FUNCTIONS
 from search_spaces import document
 from service.submission import check
 
@@ -27,6 +28,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_formulas_page_is_true():
+    exec(blocks("docs/formulas.md", "python")[0], {})
+    exec("\n".join(blocks("docs/activations.md", "python")), {})
+    assert len(check(document.parse(blocks("docs/formulas.md", "yaml")[0].encode()), {}, None).design.arms) == 5
+    page = (ROOT / "docs/formulas.md").read_text(encoding="utf-8")
+    assert set(FUNCTIONS) <= set(re.findall(r"`(\w+)", page))
 
 
 def test_the_examples_run():

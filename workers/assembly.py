@@ -48,7 +48,7 @@ def assemble(recipe: Recipe, data: Data) -> Run:
     model = network.build(recipe.network, shape, prepared.outputs, tokens=tokens).to(data.device)
     task = task_entry(recipe.task).factory(data, recipe.metric, training.loss)
     passes = converted(model, task, recipe)
-    shapes = Shapes(model, data, network.activations_by_site(recipe.network, site_count), site_count)
+    shapes = Shapes(model, network.activations_by_site(recipe.network, site_count), site_count)
     shapes.note(0, training.epochs)
     optimizer = OPTIMIZERS[training.optimizer](model, training)
     return Run(recipe=recipe, data=data, task=task, model=model, passes=passes, optimizer=optimizer, shapes=shapes)

@@ -11,15 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from actune import nn as adaptive
-from actune.activations import ACTIVATIONS
+from actune.activations import TORCHS_OWN
+from actune.formulas.elementary import BRANCHES
+from actune.formulas.expression import X
+from actune.formulas.formula import Formula, formula
 from actune.kernels import Bounds
-from actune.kernels.branches import BRANCHES
-from actune.kernels.formulas import Fixed, Formula, Identity
 from actune.models.resnet import Block
 from workers.kernels import batch_norm, convolution, dense, max_pool
 
 _FEWEST_VALUES = 2**15  # below this, the calls cost more than the passes that they save
-_FIXED = [(ACTIVATIONS.build(name, None), Fixed(name)) for name in BRANCHES if name in ACTIVATIONS]
+_FIXED = [(module(), formula(BRANCHES[name](X), 0)) for name, (module, _) in TORCHS_OWN.items()]
 _HALVING = nn.MaxPool2d(2)
 _NOTHING = torch.empty(0, dtype=torch.float32, device="cpu")
 
@@ -52,7 +53,7 @@ def _fusable(layer: object, activation: nn.Module | None) -> _Activation | None:
     if not (isinstance(layer, nn.Linear) or (layer.track_running_stats and layer.momentum)):
         return None
     if activation is None:
-        return Identity(), None, _NOTHING
+        return formula(X, 0), None, _NOTHING
     if isinstance(activation, adaptive.Adaptive) and _is_plain(activation, adaptive.__name__):
         per_channel = activation.features == layer.bias.shape and (
             not isinstance(layer, nn.Linear) or _by_channel(activation, 2)

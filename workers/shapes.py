@@ -6,9 +6,8 @@ import torch
 from torch import nn
 
 from actune.activations import ACTIVATIONS
-from actune.adaptation.survey import rehearsal
+from actune.adaptation.swap import placed
 from actune.nn import Adaptive
-from workers.batches import Data
 
 _MOST_EPOCHS = 40
 _SAMPLED_UNITS = 5
@@ -20,22 +19,10 @@ def _rounded(values: torch.Tensor) -> Any:
 
 
 class Shapes:
-    def __init__(self, model: nn.Module, data: Data, choices: dict[int, Any], site_count: int) -> None:
+    def __init__(self, model: nn.Module, choices: dict[int, Any], site_count: int) -> None:
         self.site_count = site_count
-        ran: list[nn.Module] = []
-        hooks = [
-            m.register_forward_pre_hook(lambda m, _: ran.append(m)) for m in model.modules() if isinstance(m, Adaptive)
-        ]
-        if hooks:
-            with rehearsal(model):
-                model(next(data.in_order("val", 1))[0])
-        for hook in hooks:
-            hook.remove()
-        names = {number: ACTIVATIONS.complete(choice)["name"] for number, choice in sorted(choices.items())}
-        numbers = [number for number, name in names.items() if "granularity" in ACTIVATIONS[name].options]
-        # A plug-in model's own adaptive modules have no site number here.
-        self.modules: dict[int, Any] = dict(zip(numbers, ran, strict=True)) if len(numbers) == len(ran) else {}
-        self.names = names
+        self.modules = {n: m for n, m in placed(model).items() if isinstance(m, Adaptive) and m.defined}
+        self.names = {number: ACTIVATIONS.complete(choice)["name"] for number, choice in choices.items()}
         self.start = {n: torch.stack(list(m.readings().values())).clone() for n, m in self.modules.items()}
         self.history: list[dict[str, Any]] = []
 
@@ -56,8 +43,8 @@ class Shapes:
         return float(_rounded((now - self.start[number]).abs().mean()))
 
     def movement(self) -> float | None:
-        """The mean distance that learning orders and gates moved from their start."""
-        moves = [self._movement(number) for number, module in self.modules.items() if module.settings["learn"]]
+        """The mean distance that learning parameters moved from their start."""
+        moves = [self._movement(number) for number, module in self.modules.items() if module.learns]
         return sum(moves) / len(moves) if moves else None
 
     def summary(self) -> dict[str, Any]:

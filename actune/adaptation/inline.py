@@ -12,6 +12,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from actune.adaptation.call import Call, Inline
 from actune.adaptation.recognition import ELEMENTWISE, GATES, PRODUCTS, SCALINGS, probe_points, self_gated_name
+from actune.formulas import origins
 
 _ANCHORS = {*GATES, "tanh", "erf"}
 _MOST_STEPS = 24  # in one expression
@@ -143,6 +144,8 @@ class Expressions:
             name = self_gated_name(points * _evaluate(x, steps, points) / opening) or f"x_{anchor.activation}"
             replaceable = anchor.functional and anchor.callers == callers
             anchor.inline = Inline(name, input_scale, input_scale * opening, replaceable)
+            wide = origins.probe_points()
+            anchor.values = wide * _evaluate(x, steps, wide) / opening
             for call in calls:
                 call.part_of = anchor
             return anchor

@@ -19,6 +19,7 @@ from actune.adaptation.call import Call, Invocation
 from actune.adaptation.inline import Expressions
 from actune.adaptation.methods import method_names
 from actune.adaptation.recognition import FUNCTIONS, input_of
+from actune.formulas.origins import probe_points
 
 _BRANCHES = {"__bool__", "item", "__int__", "__float__", "tolist"}
 _CONVOLUTION = re.compile(r"conv(?:_transpose)?(\d)d")
@@ -162,6 +163,8 @@ class Recorder(TorchFunctionMode):
         self._expressions.note_result(inputs, result)
         if activation := FUNCTIONS.get(func) or recognition.ERFS.get(func):
             result = self._note(activation, self._stack[-1], True, input_of(args, kwargs), result)
+            if len(inputs) == 1 and args:
+                self.calls[-1].values = func(probe_points(), *args[1:], **kwargs)
             self._expressions.note_call(self.calls[-1], func, args, kwargs, result)
             return result
         self.parameters_used.update(id(tensor) for tensor in inputs if isinstance(tensor, nn.Parameter))

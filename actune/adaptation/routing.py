@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from actune.adaptation import frames
+from actune.adaptation.preserving import Departure
 from actune.adaptation.recognition import ELEMENTWISE, ERFS, FUNCTIONS, PRODUCTS, input_of
 from actune.errors import UnsupportedModelError
 
@@ -52,8 +54,9 @@ class WholeExpression(nn.Module):
         self.input_scale = input_scale
         self.output_scale = output_scale
 
-    def forward(self, partner: Tensor) -> Tensor:
-        y: Tensor = self.activation(partner if self.input_scale == 1 else partner / self.input_scale)
+    def forward(self, partner: Tensor, *before: Tensor) -> Tensor:
+        x = partner if self.input_scale == 1 else partner / self.input_scale
+        y: Tensor = self.activation(x, *(product / self.output_scale for product in before))
         return y if self.output_scale == 1 else y * self.output_scale
 
 
@@ -144,6 +147,15 @@ class _Gate(NamedTuple):
         return any(value is tensor for tensor in self.tensors)
 
 
+def _before(activation: nn.Module, func: Callable[..., Any], args: Any, kwargs: Any) -> list[Tensor]:
+    """What the model's own call gives, if `activation` starts from that."""
+    if not any(isinstance(module, Departure) and module.original is None for module in activation.modules()):
+        return []
+    args, kwargs = tree_map_only(Tensor, torch.clone, (args, kwargs))  # it may work in place
+    with torch._C.DisableTorchFunction():  # or a later survey would take it for a site
+        return [func(*args, **kwargs)]
+
+
 class _Intercept(TorchFunctionMode):
     def __init__(self, calls: PerCall) -> None:
         super().__init__()
@@ -171,7 +183,7 @@ class _Intercept(TorchFunctionMode):
             return result
         if isinstance(activation, Unchanged):
             return func(*args, **kwargs)
-        return activation(input_of(args, kwargs))
+        return activation(input_of(args, kwargs), *_before(activation, func, args, kwargs))
 
     def _follow_gates(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         operands = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor) and value.dim()]
@@ -187,9 +199,10 @@ class _Intercept(TorchFunctionMode):
                         f"a checkpoint in `{self.calls.path or 'the model'}` holds only a part of an activation "
                         "that is written as an expression: put all of it inside, or use an activation module"
                     )
+                before = _before(gate.expression, func, args, kwargs)
                 if func.__name__ in ("mul_", "__imul__"):
-                    return args[0].copy_(gate.expression(others[0].clone()))
-                return gate.expression(others[0])
+                    return args[0].copy_(gate.expression(others[0].clone(), *before))
+                return gate.expression(others[0], *before)
         return func(*args, **kwargs)
 
 
@@ -258,6 +271,6 @@ class Isolated(nn.Module):
         self.activation = activation
         self.write_back = write_back
 
-    def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.activation(x.clone())
+    def forward(self, x: Tensor, *before: Tensor) -> Tensor:
+        y: Tensor = self.activation(x.clone(), *before)
         return x.copy_(y) if self.write_back else y.clone()

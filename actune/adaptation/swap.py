@@ -12,6 +12,7 @@ from torch import nn
 from actune.activations import ACTIVATIONS
 from actune.adaptation import methods, routing
 from actune.adaptation.call import Call
+from actune.adaptation.preserving import preserving
 from actune.adaptation.recognition import as_site, is_declared
 from actune.adaptation.site import Site
 from actune.adaptation.surroundings import Rule, initialise_layers
@@ -21,6 +22,13 @@ from actune.options import Choice
 from actune.placement import select
 
 _HOOKS = [name for name in vars(nn.Identity()) if name.startswith("_forward")]
+_NUMBER = "_actune_site_number"
+
+
+def placed(model: nn.Module) -> dict[int, nn.Module]:
+    """The activations that `swap` put in `model`, by site number."""
+    found = {vars(module)[_NUMBER]: module for module in model.modules() if _NUMBER in vars(module)}
+    return {number: found[number] for number in sorted(found)}
 
 
 def _put_in_place_of(model: nn.Module, old: nn.Module, new: nn.Module) -> None:
@@ -33,14 +41,19 @@ def _put_in_place_of(model: nn.Module, old: nn.Module, new: nn.Module) -> None:
             holder.update({name: new for name, value in holder.items() if value is old})
 
 
-def _build(found: Survey, site: Site, choice: Choice) -> nn.Module:
+def _build(found: Survey, site: Site, choice: Choice, preserved: nn.Module | None) -> nn.Module:
+    """`preserved` is the module at the site, if the new activation is to start as the old one."""
     call = found.calls_beside(site)[site.call]
     if call.inline and not call.inline.replaceable:
         raise UnsupportedModelError(
             f"site {site.number} is {site.activation} written as an expression around `{site.module}`, and cannot be "
             "replaced as a whole: write it with functions in one module, or as an activation module"
         )
-    module = as_site(ACTIVATIONS.build(choice, site)).to(call.device)
+    module = ACTIVATIONS.build(choice, site)
+    if preserved is not None:
+        module = preserving(module, site, call, preserved)
+    vars(module)[_NUMBER] = site.number
+    module = as_site(module).to(call.device)
     if call.dtype == torch.float64:
         module = module.double()
     write_back = call.in_place and found.needs_in_place
@@ -103,11 +116,23 @@ def _rules(built: Mapping[Site, nn.Module], choices: Mapping[int, Choice]) -> di
 
 
 def swap(
-    model: nn.Module, example: Example, found: Survey, choices: Mapping[int, Choice], *, initialise: bool = False
+    model: nn.Module,
+    example: Example,
+    found: Survey,
+    choices: Mapping[int, Choice],
+    *,
+    initialise: bool = False,
+    preserve: bool = False,
 ) -> nn.Module:
     """Change `model`, whose survey is `found`, to use `choices` by site number. Use the model returned."""
     modules = dict(model.named_modules())
-    built = {site: _build(found, site, choices[site.number]) for site in found.sites if site.number in choices}
+    for module in modules.values():
+        vars(module).pop(_NUMBER, None)
+    built = {
+        site: _build(found, site, choices[site.number], modules[site.module] if preserve else None)
+        for site in found.sites
+        if site.number in choices
+    }
     groups: defaultdict[tuple[bool, str], dict[int, Site]] = defaultdict(dict)
     for site in built:
         groups[site.functional, site.module][site.call] = site
@@ -150,13 +175,15 @@ def adapt(
     placement: str = "all",
     *,
     initialise: bool = False,
+    preserve: bool = False,
     **settings: Any,
 ) -> nn.Module:
     """A copy of `model` with `activation` at the sites of `placement`. The original is left as it was.
 
     `activation` is a name, or a mapping with `name` and settings; settings may also be keywords. A mapping
     from site numbers to such activations gives each site its own. With `initialise`, an activation whose paper
-    has its own initialisation, such as `sine`, draws new weights for the layers next to its sites.
+    has its own initialisation, such as `sine`, draws new weights for the layers next to its sites. With `preserve`, a
+    learned activation starts as the function that its site had, so that a trained model's outputs do not change.
     """
     found = survey(model, example)
     if not found.sites:
@@ -174,4 +201,4 @@ def adapt(
         number: {**({"name": choice} if isinstance(choice, str) else choice), **settings}
         for number, choice in by_site.items()
     }
-    return swap(duplicate(model), example, found, choices, initialise=initialise)
+    return swap(duplicate(model), example, found, choices, initialise=initialise, preserve=preserve)

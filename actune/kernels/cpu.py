@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from actune.formulas.formula import Formula
 from actune.kernels import forks, loops, machine_code
-from actune.kernels.formulas import Formula
 from actune.kernels.function import Packed, pack
 from actune.kernels.geometry import Geometry, dense, geometry
 from actune.kernels.machine_code import WIDTH
@@ -48,10 +48,17 @@ def _kernel(variant: loops.Variant) -> _Kernel:
     return _Kernel(prepare, sweep, coefficients)
 
 
-def _slots(units: int) -> int:
+def _width(sums: int, uniform: bool) -> int:
+    """Many gradients fit in registers only as narrower vectors, and more so where their totals are kept there too."""
+    if sums < 8:
+        return WIDTH
+    return min(WIDTH, 16 if uniform and sums >= 10 else 32)
+
+
+def _slots(units: int, width: int) -> int:
     """The fewest repeats of `units` that leave little of the last vector idle."""
     slots = units
-    while -slots % WIDTH > slots // 16:
+    while -slots % width > slots // 16:
         slots += units
     return slots
 
@@ -63,16 +70,17 @@ def _plan(
     layout = geometry(shape, strides, parameter_shape, _SHORTEST_RUN)
     size, units = shape.numel(), layout.units
     uniform = units == 1 or layout.run > 1
+    width = _width(work.counts.sums, uniform)
     if uniform:
         slots, length = units, CHUNK if units == 1 else layout.run
         chunk = -(-CHUNK // length)
     else:
-        slots = length = _slots(units)
+        slots = length = _slots(units, width)
         chunk = max(16, CHUNK // length)
-    kernel = _kernel(loops.Variant(work, bfloat16, WIDTH, uniform))
+    kernel = _kernel(loops.Variant(work, bfloat16, width, uniform))
     sums_shape = (-(-size // (length * chunk)), work.counts.sums, slots // units, units)
     counts = (size, units, slots, length, chunk)
-    return _Plan(kernel.prepare, kernel.sweep, layout, counts, (slots + WIDTH) * kernel.coefficients, sums_shape)
+    return _Plan(kernel.prepare, kernel.sweep, layout, counts, (slots + width) * kernel.coefficients, sums_shape)
 
 
 def launch(sweep: machine_code.Function, arguments: Packed, chunks: int) -> None:

@@ -8,8 +8,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from actune.formulas.formula import Formula
+from actune.formulas.program import Program
 from actune.kernels import plain
-from actune.kernels.formulas import Formula
 from actune.kernels.geometry import dense, geometry
 
 Runner = Callable[[Formula, Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor | None]]
@@ -18,9 +19,9 @@ _broken = False
 
 
 @functools.cache
-def _compiled(*variant: object) -> Runner:
+def _compiled(*variant: object) -> Callable[[Program, Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor | None]]:
     # Dynamo allows a code object only a few specialisations, so each variant gets a copy of its own.
-    copy = types.FunctionType(plain.run.__code__.replace(), plain.run.__globals__)
+    copy = types.FunctionType(plain.evaluate.__code__.replace(), plain.evaluate.__globals__)
     return torch.compile(copy, fullgraph=True, dynamic=False)
 
 
@@ -32,7 +33,7 @@ def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) ->
     like = torch.empty_like(x, device="meta")
     if like.stride() != x.stride():
         x = x.clone()
-    stacked = formula.arity > 1
+    stacked = formula.arity != 1
     layout = geometry(x.shape, x.stride(), parameters.shape[stacked:], 1)
     sizes = (x.numel() // (layout.units * layout.run), layout.units, layout.run)
 
@@ -47,10 +48,11 @@ def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) ->
             for dim in range(first, tensor.dim()):
                 if tensor.shape[dim] > 1:
                     torch._dynamo.maybe_mark_dynamic(tensor, dim)
-    compiled = _compiled(formula, grad is None, x.dtype, x.device, *(size > 1 for size in sizes))
+    program = formula.forward if grad is None else formula.backward
+    compiled = _compiled(program, x.dtype, x.device, *(size > 1 for size in sizes))
     try:
         with torch.autocast(x.device.type, enabled=False):
-            out, sums = compiled(formula, *inputs)
+            out, sums = compiled(program, *inputs)
     except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
         _broken = True
         warnings.warn(f"Actune's GPU kernels did not compile, so it runs unfused: {error}", stacklevel=2)

@@ -1,11 +1,13 @@
-"""The formulas' elementary functions on SIMD vectors of float32, as LLVM instructions.
+"""The operations of an expression on SIMD vectors of float32, as LLVM instructions.
 
 Running a formula on `Lanes` emits its code. The transcendental functions are short polynomials, good to
 a few 1e-7, and all start from exp(-|x|) where they can, so that LLVM computes it once. NaN stays NaN.
+A `quick_` function saves some instructions by taking fewer inputs, or by an error that is not relative near 0.
 """
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +15,12 @@ import numpy as np
 from llvmlite import ir
 from numpy.polynomial import Chebyshev, Polynomial
 
-from actune.kernels.formulas import horner
-from actune.kernels.tables import Polynomials
+from actune.formulas import expression
+from actune.formulas.expression import horner
+from actune.formulas.tables import TABLES
 
 _ROUNDER = 1.5 * 2**23  # adding this leaves the nearest integer in a float32's low bits
+_LARGEST, _SMALLEST = float(np.finfo(np.float32).max), float(np.finfo(np.float32).tiny)
 _FUSABLE = ("contract",)
 
 
@@ -32,6 +36,8 @@ class _Splat(ir.Value):  # type: ignore[misc]
 
     def __init__(self, kind: ir.VectorType, value: float) -> None:
         self.type = kind
+        if isinstance(kind.element, ir.FloatType) and math.fabs(value) > _LARGEST:
+            value *= math.inf
         self.text = f"splat ({ir.Constant(kind.element, value)})"
 
     def get_reference(self) -> str:
@@ -96,11 +102,20 @@ class Lanes:
     def __neg__(self) -> "Lanes":
         return Lanes(self.builder, self.builder.fneg(self.value))
 
+    def compare(self, relation: str, other: "Lanes | float") -> "Lanes":
+        return Lanes(self.builder, self.builder.fcmp_ordered(relation, self.value, self._operand(other)))
+
     def __gt__(self, other: "Lanes | float") -> "Lanes":
-        return Lanes(self.builder, self.builder.fcmp_ordered(">", self.value, self._operand(other)))
+        return self.compare(">", other)
+
+    def __ge__(self, other: "Lanes | float") -> "Lanes":
+        return self.compare(">=", other)
 
     def __lt__(self, other: "Lanes | float") -> "Lanes":
-        return Lanes(self.builder, self.builder.fcmp_ordered("<", self.value, self._operand(other)))
+        return self.compare("<", other)
+
+    def __le__(self, other: "Lanes | float") -> "Lanes":
+        return self.compare("<=", other)
 
 
 @functools.cache
@@ -125,6 +140,45 @@ def _scaled_erfc(t: Any) -> Any:
     return np.array([math.erfc(z) * math.exp(z * z) for z in 2 / t - 2])
 
 
+def _erf_rest(square: Any) -> Any:
+    return np.array([math.erf(z) / z for z in np.sqrt(square)])
+
+
+def _arctan_rest(square: Any) -> Any:
+    return np.arctan(np.sqrt(square)) / np.sqrt(square)
+
+
+add, sub, mul, truediv, neg = operator.add, operator.sub, operator.mul, operator.truediv, operator.neg
+lt, le = operator.lt, operator.le
+
+
+def like(model: Lanes, value: Lanes | float) -> Lanes:
+    return model.like(value)
+
+
+def _both(a: Any, b: Any) -> tuple[Lanes, Lanes]:
+    """One of them may be a number."""
+    model: Lanes = a if isinstance(a, Lanes) else b
+    return model.like(a), model.like(b)
+
+
+def eq(a: Lanes | float, b: Lanes | float) -> Lanes:
+    left, right = _both(a, b)
+    return left.compare("==", right)
+
+
+def and_(a: Lanes, b: Lanes) -> Lanes:
+    return a.emit("and_", b)
+
+
+def or_(a: Lanes, b: Lanes) -> Lanes:
+    return a.emit("or_", b)
+
+
+def invert(condition: Lanes) -> Lanes:
+    return condition.emit("xor", True)
+
+
 def where(condition: Lanes, chosen: Lanes | float, other: Lanes | float) -> Lanes:
     kind = ir.VectorType(ir.FloatType(), condition.value.type.count)
     floats = Lanes(condition.builder, _Splat(kind, 0.0))
@@ -132,50 +186,115 @@ def where(condition: Lanes, chosen: Lanes | float, other: Lanes | float) -> Lane
     return Lanes(condition.builder, condition.builder.select(condition.value, *values))
 
 
-def clamp_min(x: Lanes, low: float) -> Lanes:
+def maximum(x: Lanes, low: Lanes | float) -> Lanes:
     return where(x < low, low, x)
 
 
-def clamp_max(x: Lanes, high: float) -> Lanes:
+def minimum(x: Lanes, high: Lanes | float) -> Lanes:
     return where(x > high, high, x)
 
 
-def relu(x: Lanes) -> Lanes:
-    return clamp_min(x, 0.0)
+def abs(x: Lanes) -> Lanes:
+    return x.call("fabs")
 
 
-def step(x: Lanes) -> Lanes:
-    return where(x > 0, 1.0, 0.0)
+def sqrt(x: Lanes) -> Lanes:
+    return x.call("sqrt")
 
 
-def polynomials(table: Polynomials, order: Lanes) -> list[Lanes]:
-    return [horner(row, order) for row in table.rows]
+def taylor(highest: int, t: Lanes, *coefficients: Lanes | float) -> list[Lanes]:
+    return expression.taylor(coefficients, t, highest)
+
+
+def rows(which: tuple[str, int], order: Lanes) -> list[Lanes]:
+    return [horner(row, order) for row in TABLES[which[0]].rows[which[1]]]
+
+
+def row(place: int, rows: list[Lanes]) -> Lanes:
+    return rows[place]
+
+
+def _exp_parts(x: Lanes, bias: int, scale: float = 1.0) -> tuple[Lanes, Lanes, Lanes]:
+    """With x = k log 2 + r: integers that end in k + bias, r, and scale (exp(r) - 1) / r."""
+    rounded = x * (1 / math.log(2)) + (_ROUNDER + bias)
+    r = x - (rounded - (_ROUNDER + bias)) * math.log(2)
+    return rounded.bits(), r, horner([scale * c for c in _series(_exp_rest, -0.35, 0.36, 4)], r)
+
+
+def _two_to(biased: Lanes) -> Lanes:
+    return biased.emit("shl", 23).floats()
+
+
+def quick_exp(x: Lanes) -> Lanes:
+    """For x up to 88. It is 0 below -87, where float32 would go subnormal."""
+    k, r, rest = _exp_parts(maximum(x, -88.0), 127)
+    return (rest * r + 1) * _two_to(k)
+
+
+def _exp_and_near_zero(x: Lanes) -> tuple[Lanes, Lanes]:
+    """exp(x), and what exp(x) - 1 is for |x| < 1/3."""
+    k, r, rest = _exp_parts(minimum(maximum(x, -176.0), 89.0), 254)
+    half = k.emit("lshr", 1)  # in two factors, 2^k can overflow or go subnormal
+    return (rest * r + 1) * _two_to(half) * _two_to(k.emit("sub", half)), rest * r
 
 
 def exp(x: Lanes) -> Lanes:
-    """For x up to 88. It is 0 below -87, where float32 would go subnormal."""
-    x = clamp_min(x, -88.0)
-    rounded = x * (1 / math.log(2)) + (_ROUNDER + 127)
-    r = x - (rounded - (_ROUNDER + 127)) * math.log(2)
-    return horner([1.0, *_series(_exp_rest, -0.35, 0.36, 4)], r) * rounded.bits().emit("shl", 23).floats()  # type: ignore[no-any-return]
+    return _exp_and_near_zero(x)[0]
 
 
-def log(x: Lanes) -> Lanes:
-    """For positive normal x, split as 2^k (1 + f) with 1 + f in [2/3, 4/3)."""
-    k = x.bits().emit("sub", int(np.float32(2 / 3).view(np.int32))).emit("ashr", 23)
-    f = x.bits().emit("sub", k.emit("shl", 23)).floats() - 1
-    rest: Lanes = horner(_series(_log_rest, -0.334, 0.335, 7), f)
-    return f * rest + k.cast("sitofp", ir.FloatType()) * math.log(2)
+def expm1(x: Lanes) -> Lanes:
+    whole, near_zero = _exp_and_near_zero(x)
+    return where(abs(x) < 1 / 3, near_zero, whole - 1)
+
+
+def _decay_and_near_zero(x: Lanes) -> tuple[Lanes, Lanes]:
+    """As `_exp_and_near_zero` of -|x|. The factor 2^-32 lets it go subnormal at no cost."""
+    k, r, rest = _exp_parts(maximum(x.call("copysign", -1.0), -110.0), 127 + 32, 2**-32)
+    return (rest * r + 2**-32) * _two_to(k), rest * (r * 2.0**32)
 
 
 def _decay(x: Lanes) -> Lanes:
-    return exp(x.call("copysign", -1.0))
+    return _decay_and_near_zero(x)[0]
+
+
+def quick_log(x: Lanes, less_one: Lanes | None = None) -> Lanes:
+    """For positive normal x, split as 2^k (1 + f) with 1 + f in [2/3, 4/3). `less_one` is x - 1 before rounding."""
+    k = x.bits().emit("sub", int(np.float32(2 / 3).view(np.int32))).emit("ashr", 23)
+    f = x.bits().emit("sub", k.emit("shl", 23)).floats() - 1
+    twos = k.cast("sitofp", ir.FloatType())
+    if less_one is not None:
+        f = where(eq(twos, 0.0), less_one, f)
+    rest: Lanes = horner(_series(_log_rest, -0.334, 0.335, 7), f)
+    return f * rest + twos * math.log(2)
+
+
+def _log_of_any(x: Lanes, usual: Lanes) -> Lanes:
+    return where(x > 0, where(x < math.inf, usual, x), where(eq(x, 0.0), -math.inf, math.nan))
+
+
+def log(x: Lanes) -> Lanes:
+    subnormal = x < _SMALLEST
+    scaled = quick_log(where(subnormal, x * 2.0**23, x))
+    return _log_of_any(x, where(subnormal, scaled - 23 * math.log(2), scaled))
+
+
+def log1p(x: Lanes) -> Lanes:
+    return _log_of_any(1 + x, quick_log(1 + x, x))
+
+
+def power(a: Lanes | float, b: Lanes | float) -> Lanes:
+    base, exponent = _both(a, b)
+    size = where(eq(exponent, 0.0), 1.0, exp(exponent * log(abs(base))))
+    half = exponent * 0.5
+    fractional = where(base > -math.inf, math.nan, 1.0)
+    sign = where(eq(half.call("floor"), half), 1.0, where(eq(exponent.call("floor"), exponent), -1.0, fractional))
+    return where(base < 0, size * sign, size)
 
 
 def softplus(x: Lanes) -> Lanes:
     e = _decay(x)
     rest: Lanes = horner(_series(_log_rest, 0.0, 1.0, 7), e)
-    return e * rest + relu(x)
+    return e * rest + maximum(x, 0.0)
 
 
 def sigmoid(x: Lanes) -> Lanes:
@@ -183,22 +302,38 @@ def sigmoid(x: Lanes) -> Lanes:
     return where(x > 0, 1.0, e) / (1 + e)
 
 
-def tanh(x: Lanes) -> Lanes:
+def quick_tanh(x: Lanes) -> Lanes:
     e = _decay(x)
     return ((1 - e * e) / (1 + e * e)).call("copysign", x)
 
 
-def erf(x: Lanes) -> Lanes:
-    t = 2 / (2 + x.call("fabs"))
+def tanh(x: Lanes) -> Lanes:
+    e, near_zero = _decay_and_near_zero(2 * x)
+    return (where(e > math.exp(-1 / 3), near_zero, e - 1) / (1 + e)).call("copysign", x)
+
+
+def quick_erf(x: Lanes) -> Lanes:
+    t = 2 / (2 + abs(x))
     rest: Lanes = horner(_series(_scaled_erfc, 0.3, 1.0, 7), t)
-    return (1 - rest * exp(-x * x)).call("copysign", x)
+    return (1 - rest * quick_exp(-(x * x))).call("copysign", x)
+
+
+def erf(x: Lanes) -> Lanes:
+    return where(x * x < 0.5, x * horner(_series(_erf_rest, 0.0, 0.5, 4), x * x), quick_erf(x))
+
+
+def arctan(x: Lanes) -> Lanes:
+    far = abs(x) > 1
+    z = where(far, 1 / abs(x), abs(x))
+    angle = z * horner(_series(_arctan_rest, 0.0, 1.0, 8), z * z)
+    return where(far, math.pi / 2 - angle, angle).call("copysign", x)
 
 
 def sin(x: Lanes, quarter_turns: int = 0) -> Lanes:
     rounded = x * (1 / math.pi) + quarter_turns / 2 + _ROUNDER
     turns = rounded - _ROUNDER - quarter_turns / 2
     # Pi in two parts, so that the first product is exact.
-    r = clamp_max(clamp_min(x - turns * 3.140625 - turns * (math.pi - 3.140625), -1.6), 1.6)
+    r = minimum(maximum(x - turns * 3.140625 - turns * (math.pi - 3.140625), -1.6), 1.6)
     value: Lanes = r * horner(_series(_sin_rest, 0.0, 2.56, 4), r * r)
     return value.bits().emit("xor", rounded.bits().emit("shl", 31)).floats()
 

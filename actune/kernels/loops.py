@@ -71,7 +71,7 @@ def _write_segment(f: Function, variant: Variant, count: int, segment: ir.Value,
         shared = [f.splat(b.load(f.offset(column, integer(i * f.width)), typ=F32)) for i in range(count)]
         totals = [f.variable() for _ in rows]
         for total in totals:
-            f.store(shared[0].like(0.0), total, integer(0), None)
+            f.store(f.splat(F32(0.0)), total, integer(0), None)
 
     def body(index: ir.Value, mask: ir.Value | None) -> None:
         if uniform:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from actune.kernels.formulas import Formula
+from actune.formulas.formula import Formula
+from actune.formulas.program import Program
 
 Element = tuple[Any, list[Any]]  # None writes nothing
 
@@ -40,11 +41,12 @@ class Activate(Pass):
         return Counts(1 + self.backward, self.formula.arity, self.formula.arity * self.backward)
 
     def coefficients(self, m: Any, parameters: Sequence[Any]) -> list[Any]:
-        return self.formula.coefficients(m, parameters)
+        return self._program.coefficients(m, parameters)
 
     def element(self, m: Any, inputs: Sequence[Any], c: Sequence[Any]) -> Element:
-        value, slopes = self.formula.evaluate(m, inputs[0], c)
-        if not self.backward:
-            return value, []
-        by_x, *by_parameters = (inputs[1] * slope for slope in slopes())
-        return by_x, by_parameters
+        value, *terms = self._program.elements(m, inputs, c)
+        return value, terms
+
+    @property
+    def _program(self) -> Program:
+        return self.formula.backward if self.backward else self.formula.forward

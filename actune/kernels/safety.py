@@ -22,15 +22,25 @@ FLOAT32 = (torch.float32,)
 FLOAT32_OR_BFLOAT16 = (torch.float32, torch.bfloat16)
 
 
+def _recorded() -> bool:
+    return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
+
+
+def _transformed() -> bool:
+    return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+
+
 def traced() -> bool:
-    """Whether a compiler, an exporter or a function transform needs to see ordinary operators."""
-    return (
-        torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._is_tracing()
-        or torch.autograd.forward_ad._current_level >= 0
-    )
+    """Whether a compiler, an exporter or a function transform is watching the operators."""
+    return _recorded() or _transformed()
+
+
+def only_transformed() -> bool:
+    """Whether that is just `grad`, `jvp` or `vmap`, which can go through a custom function."""
+    if _recorded() or not _transformed():
+        return False
+    transforms = torch._C._functorch.get_interpreter_stack() or []
+    return all(transform.key() != torch._C._functorch.TransformType.Functionalize for transform in transforms)
 
 
 def _reach(tensor: Tensor) -> int:

@@ -8,17 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actune import kernels
-from actune.kernels import cpu, formulas, inductor, plain, tables
-from actune.kernels.branches import BRANCHES
+from actune import nn as modules
+from actune.formulas import tables
+from actune.formulas.elementary import BRANCHES
+from actune.kernels import cpu, inductor, plain
 
-GATES = formulas.Gates(("sigmoid", "tanh", "relu"))
-FORMULAS = [
-    *formulas.EXACT.values(),
-    GATES,
-    formulas.Grunwald("tanh", 0.1, 5),
-    formulas.LeakyReLU(),
-    formulas.ScaledReLU(),
-]
+GATES, POWER = modules.Gated().formula, modules.FractionalReLU().formula
+FORMULAS = {name: modules.MODULES[name]().formula for name in ("fractional_softplus", "fractional_tanh", "prelu")} | {
+    "fractional_relu": POWER,
+    "gated": GATES,
+    "grunwald": modules.FractionalTanh(method="grunwald").formula,
+    "spline": modules.Spline(intervals=7).formula,
+}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
@@ -45,7 +46,7 @@ def tensors_and_parameter_shapes(draw):
     return x, kept[draw(st.integers(0, len(kept))) :]
 
 
-@pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: type(formula).__name__)
+@pytest.mark.parametrize("formula", FORMULAS.values(), ids=FORMULAS)
 @given(tensors_and_parameter_shapes())
 def test_compiled_code_agrees_in_every_layout_and_broadcast(formula, case):
     x, shape = case
@@ -63,7 +64,7 @@ def test_each_branch_is_the_torch_function_of_that_name(name):
     (slope,) = torch.autograd.grad(value.sum(), exact_x)
     for run in (cpu.run, plain.run):
         for grad, truth in ((None, value.detach()), (torch.ones_like(x), slope)):
-            result, _ = run(formulas.Gates((name,)), x, torch.zeros(()), grad)
+            result, _ = run(modules.Gated(branches=[name]).formula, x, torch.zeros(()), grad)
             torch.testing.assert_close(result.double(), truth, atol=5e-6, rtol=5e-6)
 
 
@@ -80,7 +81,7 @@ def test_long_sums_stay_accurate_and_do_not_depend_on_threads():
     sums = []
     for count in (1, 2):
         torch.set_num_threads(count)
-        sums.append(cpu.run(formulas.PowerReLU(), x, order, torch.ones_like(x))[1])
+        sums.append(cpu.run(POWER, x, order, torch.ones_like(x))[1])
     torch.set_num_threads(threads)
     assert sums[0] == sums[1]
     assert sums[0] / len(x) == pytest.approx(-0.5139, abs=1e-4)
@@ -114,7 +115,7 @@ def test_kernels_are_cached_across_processes_and_need_no_compiler(tmp_path):
 def test_the_gpu_path_agrees_and_compiles_once_for_all_shapes(device):
     """On a CPU this runs the same code through the same compiler, without Triton."""
     tables.keep_on(torch.empty(0, device=device).device)
-    for formula in FORMULAS if device == "cuda" else [formulas.PowerReLU()]:
+    for formula in FORMULAS.values() if device == "cuda" else [POWER]:
         for attempt, (batch, channels, side) in enumerate([(4, 6, 5), (9, 11, 3)]):
             x = torch.randn(batch, channels, side, side, device=device)
             parameters = torch.rand([formula.arity] * (formula.arity > 1) + [channels, 1, 1], device=device)

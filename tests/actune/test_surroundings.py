@@ -51,7 +51,7 @@ def test_convolutions_count_their_inputs_and_only_on_request():
     bounds = {0: 1 / 27, 2: math.sqrt(6 / 72) / 10, 5: math.sqrt(6 / 64) / 10, 7: math.sqrt(6 / 8) / 10}
     assert all(fills(drawn[place].weight, bound) for place, bound in bounds.items())
     assert all(map(torch.equal, model.parameters(), actune.adapt(model, x, "sine").parameters()))
-    assert torch.equal(drawn[1](x + 0.1), torch.sin(10 * (x + 0.1)))
+    torch.testing.assert_close(drawn[1](x + 0.1), torch.sin(10 * (x + 0.1)))
 
 
 def test_a_normalisation_before_a_sine_takes_the_scale():

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import actune
 from actune.adaptation.frames import open_module_calls
 from actune.errors import UnsupportedModelError
-from actune.kernels import cpu, formulas, inductor
+from actune.kernels import cpu, inductor
 from actune.kernels.safety import traced
 
 
@@ -71,7 +71,7 @@ def test_a_kernel_that_does_not_compile_runs_unfused(monkeypatch):
     monkeypatch.setattr(inductor, "_compiled", lambda *_: torch.compile(lambda _, x, *rest: x + 1, backend=no_compiler))
     x = torch.tensor([[-1.0, 2.0]])
     with pytest.warns(UserWarning, match="did not compile"):
-        values, _ = inductor.run(formulas.LeakyReLU(), x, torch.zeros(1, 2), None)
+        values, _ = inductor.run(actune.nn.PReLU().formula, x, torch.zeros(1, 2), None)
     torch.testing.assert_close(values, x.relu())
 
 

@@ -6,12 +6,16 @@ import torch
 from runs import finish, start
 from torch import nn
 
+import actune
 from actune import network
 from actune.kernels import machine_code
+from actune.nn import MODULES
 from workers import fusion
 from workers.kernels import convolution, max_pool
 
 VGG, RESNET = {"name": "vgg", "blocks": [2], "width": 5, "head": 7}, {"name": "resnet20", "width": 3}
+MLP = {"name": "mlp", "width": 9, "depth": 2}
+TYPED = {"name": "formula", "f": "x * sigmoid(a * x) + b", "parameters": {"a": 1, "b": 0}, "bounds": {"a": [0, 1]}}
 CASES = [
     *((VGG, name) for name in ("relu", "gelu", "gated", "prelu", {"name": "gated", "granularity": "node"})),
     (VGG, {"name": "fractional_softplus", "order": 0.4, "granularity": "layer"}),
@@ -23,6 +27,7 @@ CASES = [
     *(({"name": "mlp", "width": 400, "depth": 3}, name) for name in ("elu", "gated", "fractional_softplus")),
     ({"name": "mlp", "width": 10}, {"name": "fractional_tanh", "granularity": "layer", "learn": False}),
     ({"name": "cnn1d", "depth": 3, "width": 6}, "gated"),
+    *((model, name) for model in (VGG, MLP) for name in ("squared_relu", "spline", "rational", TYPED)),
 ]
 
 
@@ -154,6 +159,7 @@ def test_which_convolutions_are_replaced(changes, winograd, taken):
         {"name": "gated", "frozen_epochs": 1, "gate_cost": 0.5},
         {"name": "gated", "granularity": "layer"},
         {"name": "fractional_softplus", "bounds": [0, 0.01]},
+        TYPED,
     ],
     ids=str,
 )
@@ -178,6 +184,14 @@ def test_a_lone_stacks_loss_and_gradients_are_torchs(scale):
     for found, true in zip(model.parameters(), apart.parameters(), strict=True):
         assert (found.grad - true.grad).abs().max() <= 1e-3 * true.grad.abs().max()
     assert fusion.lone_stack(network.build({"model": {"name": "mlp", "dropout": 0.1}, "changes": []}, (4,), 2)) is None
+
+
+@pytest.mark.parametrize("activation", [*(name for name in MODULES if name != "formula"), TYPED], ids=str)
+def test_every_family_is_fused(activation):
+    changes = [{"activation": activation, "placement": "all"}]
+    assert fusion.lone_stack(network.build({"model": MLP, "changes": changes}, (4,), 2))
+    module = actune.adapt(nn.Sequential(nn.BatchNorm1d(4), nn.ReLU()), torch.ones(2, 4), activation, preserve=True)
+    assert fusion._fusable(*module)
 
 
 def test_what_a_plugin_changed_is_left_alone():

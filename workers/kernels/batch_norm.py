@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from actune.kernels import Bounds, bounded, cpu, not_outward, plain, safety
-from actune.kernels.formulas import Formula
+from actune.formulas.formula import Formula
+from actune.kernels import Bounds, bounded, clamped, cpu, not_outward, plain, safety
 from actune.kernels.geometry import dense
 from actune.kernels.passes import Activate
 from workers.kernels.passes import Combine, Moments, Normalise
@@ -50,7 +50,7 @@ def _plain(settings: Any, x: Tensor, weight: Tensor, bias: Tensor, raw: Tensor, 
     norm, formula, bounds = settings
     summed = sum(shortcut, nn.functional.batch_norm(x, None, None, weight, bias, training=True, eps=norm.eps))
     held = bounded(raw, bounds).view(*raw.shape, *[1] * (x.dim() - 2))
-    return plain.run(formula, summed, held, None)[0]
+    return plain.differentiable(formula, summed, held)
 
 
 class _Normalised(torch.autograd.Function):
@@ -63,7 +63,7 @@ class _Normalised(torch.autograd.Function):
         x = dense(x, out)
         mean, variance = _statistics(x, norm)
         inverse = (variance + norm.eps).rsqrt_()
-        held = (raw.clamp(*bounds) if bounds else raw).expand(-1, len(mean))
+        held = clamped(raw, bounds).expand(-1, len(mean))
         parameters = torch.cat([torch.stack([mean, weight * inverse, bias]), held])
         extra = [] if shortcut is None else [shortcut]
         cpu.by_channel(Normalise(Activate(formula, False), bool(extra)), [x, *extra], out, parameters)
@@ -90,7 +90,7 @@ class _Normalised(torch.autograd.Function):
         by_x = torch.empty_like(x) if extra else by_sum
         cpu.by_channel(Combine(), [by_sum, x], by_x, torch.stack([scale, slope, scale * by_bias / -count, mean]))
         by_raw = sums[2:].sum_to_size(raw.shape)
-        by_raw = not_outward(by_raw, raw, raw.clamp(*bounds)) if bounds else by_raw
+        by_raw = not_outward(by_raw, raw, clamped(raw, bounds)) if bounds else by_raw
         return by_x, by_sum if extra else None, by_weight, by_bias, by_raw, None
 
 

@@ -13,8 +13,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from actune.formulas.formula import Formula
 from actune.kernels import Bounds, cpu, not_outward, safety
-from actune.kernels.formulas import Formula
 from actune.kernels.passes import Activate
 from workers.kernels.passes import Normalise
 
@@ -44,7 +44,8 @@ class _Buffers:
         self.grads = [torch.empty_like(parameter) for parameter in self.parameters]
         self.weight, self.bias, raw = (parameter.detach().numpy() for parameter in self.parameters)
         self.by_weight, self.by_bias, by_raw = (grad.numpy() for grad in self.grads)
-        units, arity, self.bounds = len(self.bias), layer.formula.arity, layer.bounds
+        units, arity = len(self.bias), layer.formula.arity
+        self.bounds = tuple(np.array(layer.bounds, np.float32).T[:, :, None]) if layer.bounds else None
         self.raw, self.by_raw = (array.reshape(arity, -1 if arity else units) for array in (raw, by_raw))
         like = self.grads[0]
         summed, out = like.new_empty(rows, units), like.new_empty(rows, units)

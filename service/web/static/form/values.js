@@ -40,10 +40,23 @@ function mapping(text) {
   }
 }
 
+// "a: 1, b: 0.5..2" gives each name a value. Other text stays text, and the server says what is wrong with it.
+function named(text, setting) {
+  const [before, ...pieces] = text.split(/(?:^|[,;])\s*([^\s,;:=]+)\s*[:=]/);
+  if (before) return text;
+  const entries = [];
+  for (let place = 0; place < pieces.length; place += 2) {
+    const value = pieces[place + 1].replace(/[[\]]/g, "");
+    entries.push([pieces[place], parsed(value, { ...setting, names: null }) ?? null]);
+  }
+  return Object.fromEntries(entries);
+}
+
 // Undefined for an empty field, so that the server's default applies.
 export function parsed(given, setting) {
   const text = given.trim();
   if (!text) return undefined;
+  if (setting.names && !text.includes('"')) return named(text.replace(/^\{(.*)\}$/, "$1"), setting);
   if (text.startsWith("{") && setting.kind !== "string") return mapping(text);
   if (isNumeric(setting) && RANGE.test(text)) return range(text.match(RANGE), setting);
   const mayList = setting.kind !== "string" || setting.choices?.length;

@@ -1,0 +1,1 @@
+"""Activations as expressions, from which their derivatives and their kernels are derived."""
