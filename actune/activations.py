@@ -7,13 +7,20 @@ from typing import Any
 from torch import nn
 
 from actune import nn as adaptive
+from actune.adaptation.gated_units import GatedUnit
 from actune.adaptation.site import Site
 from actune.adaptation.surroundings import Layer
-from actune.options import Entry, Option, Table
+from actune.options import Choice, Entry, Option, Table
 
 
 def _fixed(module: Callable[[], nn.Module], help: str) -> Entry[nn.Module]:
     return Entry(lambda site: module(), help, family="fixed")
+
+
+def _gated_unit(inner: str) -> Entry[nn.Module]:
+    module, _ = TORCHS_OWN[inner]
+    help = f"The gated linear unit {inner}(x W) * (x V), narrowed so that the model has as many parameters as before."
+    return Entry(lambda site: GatedUnit(module()), help, family="fixed", resizes=True)
 
 
 def _adaptive(module: type[adaptive.Adaptive], initialise: Callable[..., None] | None) -> Entry[nn.Module]:
@@ -59,6 +66,7 @@ TORCHS_OWN: dict[str, tuple[Callable[[], nn.Module], str]] = {
 }
 # A plug-in's activation takes the place of any other built-in one, so that a new family never breaks a plug-in.
 RESERVED = {*TORCHS_OWN, "fractional_relu", "fractional_softplus", "fractional_tanh", "gated", "prelu", "scaled_relu"}
+_GATED_UNITS = {"swiglu": "silu", "geglu": "gelu", "reglu": "relu"}
 _INITIALISERS = {"sine": _as_siren}
 
 ACTIVATIONS: Table[nn.Module] = Table(
@@ -66,5 +74,10 @@ ACTIVATIONS: Table[nn.Module] = Table(
     {
         **{name: _fixed(*row) for name, row in TORCHS_OWN.items()},
         **{name: _adaptive(module, _INITIALISERS.get(name)) for name, module in adaptive.MODULES.items()},
+        **{name: _gated_unit(inner) for name, inner in _GATED_UNITS.items()},
     },
 )
+
+
+def entry_of(choice: Choice) -> Entry[nn.Module]:
+    return ACTIVATIONS.find(choice if isinstance(choice, str) else choice.get("name"))

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from actune import model_files
+from actune.activations import entry_of
 from actune.adaptation.survey import Survey, survey
 from actune.adaptation.swap import swap
 from actune.errors import SettingError, UnsupportedModelError
@@ -170,6 +171,22 @@ def _adapted(network: Mapping[str, Any], shape: tuple[int, ...], outputs: int, t
     choices = activations_by_site(network, len(found.sites))
     if not choices:
         return model
-    pretrained = bool(getattr(model, "pretrained", False))
-    preserve = pretrained and not network.get("first_rules")  # what was stored under those has no such parameters
-    return swap(model, _example(shape, tokens), found, choices, initialise=not pretrained, preserve=preserve)
+    return swap(model, _example(shape, tokens), found, choices, **_adapt_keywords(network, model))
+
+
+def is_pretrained(model: nn.Module) -> bool:
+    return bool(getattr(model, "pretrained", False))
+
+
+def how_to_adapt(network: Mapping[str, Any], model: nn.Module) -> dict[str, Any]:
+    """What a call of `adapt` must allow for to build `model`, besides the network's `changes`."""
+    resized = any(entry_of(change["activation"]).resizes for change in network["changes"])
+    return {"adapt_keywords": _adapt_keywords(network, model), "resized": resized}
+
+
+def _adapt_keywords(network: Mapping[str, Any], model: nn.Module) -> dict[str, bool]:
+    """What `adapt` must be told to start these activations as a study does."""
+    if is_pretrained(model):
+        return {} if network.get("first_rules") else {"preserve": True}  # those stored no parameters for it
+    has_rule = any(entry_of(change["activation"]).initialise for change in network["changes"])
+    return {"initialise": True} if has_rule else {}

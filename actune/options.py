@@ -166,6 +166,7 @@ class Entry(Generic[T]):
     family: str | None = None
     # For an activation: `initialise(layer, **settings)` draws the weights of a layer next to one of its sites.
     initialise: Callable[..., None] | None = None
+    resizes: bool = False  # for an activation: it is a gated unit, so the layers next to its sites change their width
 
 
 Choice = str | Mapping[str, Any]  # a bare name, or {"name": ..., **settings}

@@ -5,12 +5,13 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-from actune.activations import ACTIVATIONS
+from actune.activations import ACTIVATIONS, entry_of
+from actune.adaptation import gated_units
 from actune.adaptation.site import Site
 from actune.errors import SettingError
 from actune.models import MODELS, default_model, needs_of
 from actune.models.needs import Needs
-from actune.network import MOST_PARAMETERS, measure_model, weightless
+from actune.network import MOST_PARAMETERS, is_pretrained, measure_model, weightless
 from actune.options import Option, Table, show, unknown
 from actune.placement import PLACEMENTS, select
 from actune.workload import Workload
@@ -74,6 +75,7 @@ class _Model:
     def __init__(self, label: str, choice: dict[str, Any], frame: Frame) -> None:
         self.label, self.choice = label, choice
         self.workloads: list[Workload] = []
+        self.pretrained = False
         if len(ranges.corners(choice)) > _MOST_CORNERS:
             raise SettingError(f"may list at most {_MOST_CORNERS} choices in all: use a range")
 
@@ -81,9 +83,9 @@ class _Model:
             survey, workload = measure_model(corner, *frame)
             self.workloads.append(workload)
             with weightless():
-                return survey.sites, sum(
-                    p.numel() for p in MODELS.build(corner, frame.shape, frame.outputs).parameters()
-                )
+                outline = MODELS.build(corner, frame.shape, frame.outputs)
+            self.pretrained |= is_pretrained(outline)
+            return survey.sites, sum(p.numel() for p in outline.parameters())
 
         built = built_corners(choice, build)
         self.variants = sorted((sites for sites, _ in built), key=len)
@@ -96,6 +98,11 @@ class _Model:
     def sites(self, placement: str) -> list[int] | None:
         chosen = [select(placement, len(sites)) for sites in self.variants if sites or placement != "all"]
         return chosen[0] if chosen and chosen[0] == chosen[-1] else None
+
+    def check_takes(self, choice: Mapping[str, Any], placement: str) -> None:
+        for sites in self.variants if entry_of(choice).resizes else ():
+            for number in select(placement, len(sites)):
+                gated_units.check_site(sites[number - 1], self.pretrained)
 
     def expand(self, placement: str) -> list[str]:
         if placement != EACH:
@@ -133,6 +140,13 @@ def _check_grids(spec: Spec, design: Design, problems: Problems) -> None:
                 raise SettingError(f"the grid of `{arm.name}` has more cells than {limit}, {design.trials_per_arm}")
 
 
+def _check_placed(model: _Model, candidates: list[Candidate], placements: list[str], problems: Problems) -> None:
+    for index, candidate in enumerate(candidates):
+        with problems.at(f"activations.{index}"):
+            for placement in placements:
+                model.check_takes(candidate.choice, placement)
+
+
 def _compared(spec: Spec, model: _Model, candidates: list[Candidate], problems: Problems) -> list[Arm]:
     placements: list[str] = []
     default = ["early", "late"] if len(model.variants[0]) > 1 else ["all"]
@@ -147,6 +161,7 @@ def _compared(spec: Spec, model: _Model, candidates: list[Candidate], problems: 
             )
         )
         return []
+    _check_placed(model, candidates, placements, problems)
     return [
         model.arm(
             p,
@@ -261,12 +276,16 @@ def design_study(spec: Spec, outline: Outline) -> Design:
     if spec.baseline:
         with problems.at("baseline"):
             baseline = _activation(spec.baseline, sites, tuned)
+            if model and sites:
+                model.check_takes(baseline.choice, "all")
     candidates = _candidates(spec.activations, [], sites, tuned, problems)
     references = _references(spec.references, [], needs.reading, frame, problems) if model else []
     if searching and spec.placements:
         problems.append(SettingError("`mode: search` chooses each site's activation, so it takes none", "placements"))
     if searching and not spec.activations:
         problems.append(SettingError("`mode: search` needs some to choose from", "activations"))
+    if searching and model and sites:
+        _check_placed(model, candidates, ["all"], problems)
     compared = _compared(spec, model, candidates, problems) if model and sites and not searching else []
     problems.refuse()
     assert model is not None

@@ -156,6 +156,7 @@ def trial_summary(trial: Trial, metric: Metric) -> TrialSummary:
 class Activations(BaseModel):
     """For each adaptive site: `history` by the listed `epochs`, and a few units' `shapes` at the points `x`.
 
+    After a confirm run, a site has the `nearest` fixed activation and its `distance`, as on the leaderboard.
     `picture` is what the task shows of a confirm run, with its `kind`.
     """
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from actune import nn as adaptive
 from actune.activations import TORCHS_OWN
+from actune.adaptation.gated_units import GatedUnit
 from actune.formulas.elementary import BRANCHES
 from actune.formulas.expression import X
 from actune.formulas.formula import Formula, formula
@@ -54,7 +55,9 @@ def _fusable(layer: object, activation: nn.Module | None) -> _Activation | None:
         return None
     if activation is None:
         return formula(X, 0), None, _NOTHING
-    if isinstance(activation, adaptive.Adaptive) and _is_plain(activation, adaptive.__name__):
+    if type(activation) is GatedUnit and isinstance(layer, nn.Linear) and _is_plain(activation, GatedUnit.__module__):
+        activation = activation.activation
+    elif isinstance(activation, adaptive.Adaptive) and _is_plain(activation, adaptive.__name__):
         per_channel = activation.features == layer.bias.shape and (
             not isinstance(layer, nn.Linear) or _by_channel(activation, 2)
         )
@@ -102,7 +105,8 @@ class _Dense:
 
     def add(self, found: _Activation, linear: nn.Linear, *activation: nn.Module) -> None:
         self.modules += [linear, *activation]
-        self.stack.layers.append(dense.Layer(linear, *found))
+        gated = any(isinstance(module, GatedUnit) for module in activation)
+        self.stack.layers.append(dense.Layer(linear, *found, gated))
 
     def __call__(self, x: Tensor) -> Tensor:
         wanted = self.modules[0].training and not torch.is_autocast_enabled("cpu")

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from actune import learning
+from actune import learning, network
 from search_spaces.example_scores import pack, pooled
-from workers import evaluation
+from workers import evaluation, resemblance
 from workers.batches import Data
 from workers.converters import Passes
 from workers.messages import Recipe
@@ -24,6 +24,7 @@ from workers.tasks.task import Task
 
 # Batch norm can keep a runaway loss finite, so NaN alone is too late a sign.
 _DIVERGED_GROWTH = 1e4  # over the first batch's loss, or over 1 if that was less
+_SAMPLED_BATCHES = 2  # on which learned shapes are compared with fixed ones
 
 
 class Diverged(Exception):
@@ -146,7 +147,14 @@ class Run:
         scores = yield from self._scores("test", self.task.reported)
         each, units = scores.each.numpy(), self.data.test_units
         examples = pack(each if units is None else pooled(each, units))
-        return {f"test_{name}": mean for name, mean in scores.means.items()} | {"examples": examples}
+        tested = {f"test_{name}": mean for name, mean in scores.means.items()}
+        adapting = network.how_to_adapt(self.recipe.network, self.model)
+        return tested | adapting | {"examples": examples, "distances": self._distances()}
+
+    def _distances(self) -> dict[str, resemblance.Distances]:
+        batches = self.data.epoch(self.recipe.training.batch_size, "none", self.recipe.seed)
+        inputs = (x for x, _ in itertools.islice(batches, _SAMPLED_BATCHES))
+        return {str(site): found for site, found in resemblance.distances(self.model, inputs).items()}
 
     def _scores(self, split: str, others: Sequence[str]) -> Generator[None, None, evaluation.Scores]:
         self.model.eval()
@@ -172,4 +180,4 @@ class Run:
     def learned(self, kept: bool = False) -> dict[str, Any]:
         """What its adaptive sites learned and, once a confirm run has ended, the task's picture of it."""
         picture = self.task.picture(self.model, kept) if self.recipe.test and self.result else None
-        return {**self.shapes.summary(), "picture": picture}
+        return {**self.shapes.summary((self.result or {}).get("distances", {})), "picture": picture}

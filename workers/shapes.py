@@ -1,5 +1,7 @@
 """A bounded record of what each adaptive site has learned."""
 
+from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -47,17 +49,21 @@ class Shapes:
         moves = [self._movement(number) for number, module in self.modules.items() if module.learns]
         return sum(moves) / len(moves) if moves else None
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, distances: Mapping[str, Mapping[str, float]]) -> dict[str, Any]:
+        """`distances` are those of `resemblance`, once they have been measured."""
         sites = []
         for number, module in self.modules.items():
             count, device = self.start[number][0].numel(), module.weight.device
             units = torch.linspace(0, count - 1, min(count, _SAMPLED_UNITS)).long().to(device)
             noted = [entry["sites"][str(number)] for entry in self.history]
+            nearest, distance = min(distances.get(str(number), {}).items(), key=itemgetter(1), default=(None, None))
             sites.append(
                 {
                     "site": number,
                     "activation": self.names[number],
                     "movement": self._movement(number),
+                    "nearest": nearest,
+                    "distance": distance,
                     "history": {
                         name: {key: [entry[name][i] for entry in noted] for i, key in enumerate(("mean", "min", "max"))}
                         for name in noted[0]

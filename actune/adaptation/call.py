@@ -34,6 +34,7 @@ class Call:
     output: bool = False  # it squashes the model's output into a range
     inline: Inline | None = None  # the larger activation in which this is the last call
     part_of: "Call | None" = None  # that last call, for the earlier ones
+    between: tuple[str, str] | None = None  # see `neighbours`
     values: torch.Tensor | None = None  # of a function or an expression, at the points of `origins.probe_points`
 
     @property

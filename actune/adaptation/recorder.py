@@ -18,6 +18,7 @@ from actune.adaptation import recognition, roles
 from actune.adaptation.call import Call, Invocation
 from actune.adaptation.inline import Expressions
 from actune.adaptation.methods import method_names
+from actune.adaptation.neighbours import Neighbours
 from actune.adaptation.recognition import FUNCTIONS, input_of
 from actune.formulas.origins import probe_points
 
@@ -84,12 +85,14 @@ class Recorder(TorchFunctionMode):
         self._versions: list[tuple[Call, Tensor, int]] = []
         self._feature_dims = WeakIdKeyDictionary()  # has every tensor that depends on the example
         self._gates, self._outputs, self._expressions = roles.Gates(self._first_rules), roles.Outputs(), Expressions()
+        self._neighbours = Neighbours(self._modules)
         for tensor in tensors_within((args, kwargs)):
             self._feature_dims[tensor] = min(1, tensor.dim() - 1)
         with self:
             returned = self.model(*args, **kwargs)
         outputs = list(tensors_within(returned))
         self._note_reading(outputs)
+        self._neighbours.note_returned(outputs, self.runs)
         if not self._first_rules:
             self._outputs.note_returned(outputs)
         for call, tensor, version in self._versions:
@@ -148,6 +151,7 @@ class Recorder(TorchFunctionMode):
         self._versions += [(call, x, x._version), (call, y, y._version)]
         self._feature_dims[y] = dim
         self._gates.note_call(call, x, y)
+        self._neighbours.note_call(call, x, y)
         squashes = name in recognition.SQUASHES or (not functional and module in self._squashing)
         self._outputs.note_call(call, x, y, squashes)
         return y
@@ -175,6 +179,7 @@ class Recorder(TorchFunctionMode):
                 self._note_reading(data)
                 self._gates.note_operator(name, inputs, data, output)
                 self._outputs.note_operator(name, data, output)
+                self._neighbours.note_operator(name, self._stack[-1], data, output)
                 if not self._first_rules:
                     self._follow_expressions(func, args, kwargs, output)
                 self._feature_dims[output] = self._feature_dim(name, data[0], output)

@@ -12,3 +12,4 @@ class Site:
     call: int  # which of that module's calls this is, from 0
     shape: tuple[int, ...]  # of the example at this point
     feature_dim: int  # -1 where features come last
+    between: tuple[str, str] | None = None  # the linear layers on either side, if nothing else reads these features

@@ -112,7 +112,7 @@ def _refuse_mode_dependence(recorder: Recorder, example: Example) -> None:
         )
 
 
-def _sites(calls: list[Call]) -> list[Site]:
+def _sites(calls: list[Call], needs_in_place: bool) -> list[Site]:
     found: list[Site] = []
     seen: Counter[tuple[str, bool]] = Counter()
     for c in calls:
@@ -120,7 +120,8 @@ def _sites(calls: list[Call]) -> list[Site]:
         seen[c.module, c.functional] += 1
         if c.is_site:
             name = c.inline.name if c.inline else c.activation
-            found.append(Site(len(found) + 1, name, c.module, c.functional, turn, c.shape, c.feature_dim))
+            between = None if c.in_place and needs_in_place else c.between
+            found.append(Site(len(found) + 1, name, c.module, c.functional, turn, c.shape, c.feature_dim, between))
     return found
 
 
@@ -149,7 +150,7 @@ def survey(model: nn.Module, example: Example, first_rules: bool = False) -> Sur
         _refuse_hidden_branches(recorder)
         needs_in_place = _needs_in_place(recorder, example, outputs)
         _refuse_mode_dependence(recorder, example)
-    return Survey(_sites(calls), calls, invocations, runs, callees, needs_in_place)
+    return Survey(_sites(calls, needs_in_place), calls, invocations, runs, callees, needs_in_place)
 
 
 def sites(model: nn.Module, example: Example) -> list[Site]:

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from actune.activations import ACTIVATIONS
-from actune.adaptation import methods, routing
+from actune.activations import ACTIVATIONS, entry_of
+from actune.adaptation import gated_units, methods, routing
 from actune.adaptation.call import Call
 from actune.adaptation.preserving import preserving
 from actune.adaptation.recognition import as_site, is_declared
@@ -53,7 +53,9 @@ def _build(found: Survey, site: Site, choice: Choice, preserved: nn.Module | Non
     if preserved is not None:
         module = preserving(module, site, call, preserved)
     vars(module)[_NUMBER] = site.number
-    module = as_site(module).to(call.device)
+    if not entry_of(choice).resizes:  # in a gated unit, the site is the activation inside
+        as_site(module)
+    module = module.to(call.device)
     if call.dtype == torch.float64:
         module = module.double()
     write_back = call.in_place and found.needs_in_place
@@ -125,6 +127,9 @@ def swap(
     preserve: bool = False,
 ) -> nn.Module:
     """Change `model`, whose survey is `found`, to use `choices` by site number. Use the model returned."""
+    resized = [site for site in found.sites if site.number in choices and entry_of(choices[site.number]).resizes]
+    for site in resized:
+        gated_units.check_site(site, preserve)
     modules = dict(model.named_modules())
     for module in modules.values():
         vars(module).pop(_NUMBER, None)
@@ -161,6 +166,7 @@ def swap(
         routing.count_within(modules[scope], per_call)
         methods.route(modules, scope, per_call, found.calls_beside(first), found.invocations)
     model = modules[""]
+    gated_units.make_room(modules, resized)
     _disable_fused_transformers(model)
     _verify(model, example, built)
     if initialise and (rules := _rules(built, choices)):
@@ -184,6 +190,7 @@ def adapt(
     from site numbers to such activations gives each site its own. With `initialise`, an activation whose paper
     has its own initialisation, such as `sine`, draws new weights for the layers next to its sites. With `preserve`, a
     learned activation starts as the function that its site had, so that a trained model's outputs do not change.
+    A gated unit such as `swiglu` resizes the layers next to its sites, so the model then has to be trained anew.
     """
     found = survey(model, example)
     if not found.sites:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from actune.adaptation.survey import duplicate, survey
 from actune.adaptation.swap import swap
 from actune.errors import SettingError, UnsupportedModelError
-from actune.network import activations_by_site
+from actune.network import activations_by_site, is_pretrained
 from actune.plugins import Registry
 
 MODEL = "own_model"  # its name in a study
@@ -99,12 +99,12 @@ def for_training(model: nn.Module, shape: Sequence[int], input_dtype: str) -> nn
 
 
 def changed(model: nn.Module, example: Tensor, changes: Sequence[Mapping[str, Any]], initialise: bool) -> nn.Module:
-    """A copy of `model` with a trial's `changes`."""
+    """A copy of `model` with a trial's `changes`. As in a study, one that is marked `pretrained` is preserved."""
     if not changes:
         return duplicate(model)
     found = survey(model, example)
     choices = activations_by_site({"changes": changes}, len(found.sites))
-    return swap(duplicate(model), example, found, choices, initialise=initialise)
+    return swap(duplicate(model), example, found, choices, initialise=initialise, preserve=is_pretrained(model))
 
 
 def is_own_activation(choice: object) -> bool:

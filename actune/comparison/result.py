@@ -20,6 +20,7 @@ from actune.comparison.own_code import Factory, OwnActivation
 from actune.comparison.packing import PLUGIN
 from actune.display import Document, follow
 from actune.errors import NotFound, SettingError, StudyStopped
+from actune.network import is_pretrained
 from actune.options import unknown
 from actune.predictors import Predictor
 
@@ -125,7 +126,8 @@ class Result:
         """A copy of `model` with the recommended activations, or with those of `arm`. It is not trained here.
 
         As in the study, an activation with an initialisation of its own, such as `sine`, draws the layers beside it
-        anew, unless the model is marked `pretrained`. `initialise` overrules that.
+        anew, unless the model is marked `pretrained`. `initialise` overrules that. In a model so marked, a learned
+        activation starts as the function that its site had. A gated unit resizes the layers beside it.
         """
         if not isinstance(model, nn.Module):
             raise SettingError(f"must be a model, as `make_model()` gives, got {type(model).__name__}", "model")
@@ -135,7 +137,7 @@ class Result:
                 raise SettingError(f"`{arm}` is another model, and not a change to yours", "arm")
             changes = self._networks[arm]["changes"]
         if initialise is None:
-            initialise = not getattr(model, "pretrained", False)
+            initialise = not is_pretrained(model)
         self._register_activations()
         example = own_code.example_for(model, self.shape, self._input_dtype)
         return own_code.changed(model, example, changes, initialise)

@@ -13,7 +13,8 @@ from search_spaces.evidence import Evidence
 from search_spaces.judge import Judge
 from search_spaces.metrics import Metric
 from search_spaces.trials import TrialState
-from service.analysis import sentences
+from service.analysis import nearest, sentences
+from service.analysis.adapt_lines import adapt_lines
 from service.analysis.rows import Learning, Row
 
 _BARELY_MOVED = 0.02
@@ -31,21 +32,6 @@ def _epochs_to(evidence: Evidence, baseline: Evidence, metric: Metric) -> int | 
     own, target = (side.curve(f"val_{metric.name}").mean(0) for side in (evidence, baseline))
     reached = np.flatnonzero(metric.gain(1) * (own - target[-1]) >= -1e-12 * abs(target[-1]))
     return int(reached[0]) + 1 if len(reached) else None
-
-
-def _adapt_line(design: Design, evidence: Evidence) -> str | None:
-    if evidence.entrant.params is None:
-        return None
-    lines = []
-    for change in design.configure(evidence.entrant.arm, evidence.entrant.params)[0]["changes"]:
-        choice = change["activation"]
-        defaults = design.defaults.get(choice["name"], {})
-        settings = {key: value for key, value in choice.items() if key == "name" or value != defaults.get(key)}
-        activation = choice["name"] if len(settings) == 1 else settings
-        lines.append(
-            f"model = actune.adapt(model, example, activation={activation!r}, placement={change['placement']!r})"
-        )
-    return "\n".join(lines) or None
 
 
 def effect(look: Look | None) -> dict[str, Any]:
@@ -77,6 +63,7 @@ def _notes(row: Row, evidence: Evidence, look: Look | None) -> list[str]:
         notes.append(f"{row.failed} of its runs failed, and are left out.")
     if row.barely_moved:
         notes.append("Its shapes barely moved, so this result describes their start and not adaptation.")
+    notes += nearest.note(row.nearest)
     if row.at_edge:
         notes.append(f"Tuning chose {', '.join(row.at_edge)} at the edge of the range.")
     return notes
@@ -127,8 +114,10 @@ def _row(judge: Judge, evidence: Evidence) -> Row:
         at_edge=_edges(design, evidence),
         notes=[],
         trial=kept.id if kept else None,
-        adapt=_adapt_line(design, evidence),
+        adapt=adapt_lines(design, evidence),
+        nearest=nearest.nearest(evidence),
     )
+    row.adapt_fixed = nearest.fixed_line(design, evidence, row.nearest)
     row.notes = _notes(row, evidence, look)
     return row
 
@@ -159,7 +148,7 @@ def learning(judge: Judge) -> list[Learning]:
     for (learned, frozen), comparison in judge.learning:
         verdict = "unstable" if frozen.unstable else comparison.verdict
         sentence = sentences.learning_or_shape(learned.name, comparison.look, verdict)
-        adapt = _adapt_line(judge.design, frozen)
+        adapt = adapt_lines(judge.design, frozen)
         found.append(
             Learning(arm=learned.name, **effect(comparison.look), verdict=verdict, sentence=sentence, adapt=adapt)
         )

@@ -9,6 +9,18 @@ from actune.units import Units
 Verdict = Literal["baseline", "better", "worse", "equivalent", "inconclusive", "unstable"]
 
 
+class Nearest(BaseModel):
+    """The fixed activation that is nearest to what a site learned."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    site: int
+    activation: str
+    distance: float
+    """On the site's own inputs: the root mean square of the difference, over the spread of the learned outputs."""
+    matches: bool
+
+
 class Row(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -63,6 +75,9 @@ class Row(BaseModel):
     """The confirm run whose model is kept."""
     adapt: str | None
     """Python that puts this arm's activations in your own model."""
+    nearest: list[Nearest] = []
+    adapt_fixed: str | None = None
+    """As `adapt`, with the nearest fixed activation at each site that matches one."""
 
 
 class Recommendation(BaseModel):

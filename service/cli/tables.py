@@ -65,6 +65,14 @@ def _settings(params: Document | None) -> str:
     return " ".join(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in (params or {}).items())
 
 
+def _nearest(rows: Sequence[Document]) -> None:
+    for row in (row for row in rows if row.get("nearest")):
+        sites = (f"{each['site']}:{each['activation']} ({each['distance']:.0%})" for each in row["nearest"])
+        line(f"- {row['arm']}: nearest fixed activations, and how far: {' '.join(sites)}")
+        if row["adapt_fixed"]:
+            line(f"  With those that match: {row['adapt_fixed']}")
+
+
 def leaderboard(board: Document) -> None:
     rows, units = board["rows"], Units(**board["units"])
     table(
@@ -80,6 +88,7 @@ def leaderboard(board: Document) -> None:
             arms_by_note.setdefault(note, []).append(row["arm"])
     for note, arms in arms_by_note.items():
         line(f"- {', '.join(arms)}: {note}")
+    _nearest(rows)
     for note in board["notes"]:
         line(f"- {note}")
 
@@ -120,12 +129,13 @@ def trials(page: Document) -> None:
 
 def learned(document: Document) -> None:
     table(
-        [">site", "activation", ">moved", "final means"],
+        [">site", "activation", ">moved", "nearest", "final means"],
         (
             [
                 s["site"],
                 s["activation"],
                 f"{s['movement']:.3f}",
+                s.get("nearest") and f"{s['nearest']} ({s['distance']:.1%})",
                 _settings({k: float(v["mean"][-1]) for k, v in s["history"].items()}),
             ]
             for s in document["sites"]

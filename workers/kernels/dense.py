@@ -27,6 +27,7 @@ class Layer(NamedTuple):
     formula: Formula
     bounds: Bounds
     raw: Tensor  # the formula's parameters, per layer or per unit
+    gated: bool = False  # the second half of its outputs multiplies the activation of the first
 
 
 def _multiply(left: _Array, right: _Array, out: _Array) -> None:
@@ -42,9 +43,10 @@ class _Buffers:
     def __init__(self, layer: Layer, rows: int) -> None:
         self.parameters = layer.linear.weight, layer.linear.bias, layer.raw
         self.grads = [torch.empty_like(parameter) for parameter in self.parameters]
-        self.weight, self.bias, raw = (parameter.detach().numpy() for parameter in self.parameters)
-        self.by_weight, self.by_bias, by_raw = (grad.numpy() for grad in self.grads)
-        units, arity = len(self.bias), layer.formula.arity
+        units, arity = layer.linear.out_features // (1 + layer.gated), layer.formula.arity
+        self.weight, self.bias = (parameter.detach().numpy()[:units] for parameter in self.parameters[:2])
+        self.by_weight, self.by_bias = (grad.numpy()[:units] for grad in self.grads[:2])
+        raw, by_raw = layer.raw.detach().numpy(), self.grads[2].numpy()
         self.bounds = tuple(np.array(layer.bounds, np.float32).T[:, :, None]) if layer.bounds else None
         self.raw, self.by_raw = (array.reshape(arity, -1 if arity else units) for array in (raw, by_raw))
         like = self.grads[0]
@@ -79,6 +81,35 @@ class _Buffers:
                 parameter.grad = grad if parameter.grad is None else parameter.grad + grad
 
 
+class _GatedBuffers(_Buffers):
+    """In the backward pass `gate` holds the gradient of `value`."""
+
+    def __init__(self, layer: Layer, rows: int) -> None:
+        super().__init__(layer, rows)
+        units = len(self.bias)
+        self.value_weight, self.value_bias = (parameter.detach().numpy()[units:] for parameter in self.parameters[:2])
+        self.by_value_weight, self.by_value_bias = (grad.numpy()[units:] for grad in self.grads[:2])
+        self.gate, self.value = np.empty_like(self.out), np.empty_like(self.out)
+        self.through_value = np.empty((rows, layer.linear.in_features), np.float32)
+
+    def forward(self, x: _Array) -> _Array:
+        self.gate[:] = super().forward(x)
+        _multiply(x, self.value_weight.T, self.value)
+        self.value += self.value_bias
+        self.out *= self.value
+        return self.out
+
+    def backward(self, by_x: _Array | None) -> None:
+        self.gate *= self.out
+        self.out *= self.value
+        _multiply(self.gate.T, self.x, self.by_value_weight)
+        self.gate.sum(0, out=self.by_value_bias)
+        super().backward(by_x)
+        if by_x is not None:
+            _multiply(self.gate, self.value_weight, self.through_value)
+            by_x += self.through_value
+
+
 class Stack:
     """For float32 rows. Each forward pass is followed by one backward, and an optimizer that clears the gradients."""
 
@@ -96,7 +127,7 @@ class Stack:
 
     def forward(self, x: Tensor) -> _Array:
         if not self.buffers or len(self.buffers[0].out) != len(x):
-            self.buffers = [_Buffers(layer, len(x)) for layer in self.layers]
+            self.buffers = [(_GatedBuffers if layer.gated else _Buffers)(layer, len(x)) for layer in self.layers]
         rows: _Array = x.detach().contiguous().numpy()
         for buffers in self.buffers:
             rows = buffers.forward(rows)
