@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from actune.errors import Unavailable
+from actune.units import duration
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -34,8 +35,9 @@ def status_line(study: Document) -> str:
     if study["position"] and not study["reason"]:
         parts.append(f"number {study['position']} in the queue")
     if progress["seconds_left"] and study["state"] == "running":
-        seconds = progress["seconds_left"]
-        parts.append(f"about {seconds:.0f} s left" if seconds < 120 else f"about {seconds / 60:.0f} min left")
+        parts.append(f"about {duration(progress['seconds_left'])} left")
+    if progress["seconds_left"] and study["state"] == "queued":
+        parts.append(f"to take about {duration(progress['seconds_left'])}")
     return printable(", ".join([*parts, *filter(None, (study["reason"], progress["phase"]))]))
 
 

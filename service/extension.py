@@ -107,7 +107,8 @@ def check_adds_trials(extension: Extension, added: list[str], plan: Plan, was_cu
         return
     rule = "give more `seeds`, `trials_per_arm` or new arms"
     if extension.trials_per_arm:
-        rule = "no arm has a combination of settings left to try"
+        is_tuned = any(plan.budgets.values())
+        rule = "no arm has a combination of settings left to try" if is_tuned else "nothing in this study is tuned"
     elif extension.seeds:
         rule = "every arm is settled, or cannot be: to train them all the same, give `seeds` as one number"
     elif extension.frozen_control:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from actune.errors import Conflict, NotFound, TooMany
 from search_spaces.design import Design
+from search_spaces.duration import study_seconds
 from search_spaces.plan import Plan
 from search_spaces.spec import Extension, Spec, validate
 from service import documents
@@ -113,6 +114,13 @@ class Studies:
     def _claim(self) -> dict[str, Any]:
         return {"owner": self.owner, "lease_until": time.time() + LEASE_SECONDS if self.owner else 0}
 
+    def _expected(self, plan: Plan, spec: Spec) -> dict[str, Any]:
+        """The progress of a study that is about to be queued."""
+        counts = plan.progress()
+        run_seconds = None if spec.resources.gpus else plan.design.run_seconds
+        left = study_seconds(run_seconds, counts["likely"] - counts["finished"], self.settings.cores)
+        return {**counts, "seconds_left": left}
+
     def add(self, checked: Checked, caller: str, key: str | None = None, digest: str = "") -> Study | None:
         plan, spec = Plan("", checked.design), checked.spec
         return self.store.add(
@@ -122,7 +130,7 @@ class Studies:
             submitted_by=caller,
             idempotency_key=key,
             request_digest=digest,
-            progress=plan.progress(),
+            progress=self._expected(plan, spec),
             wanted=plan.startable(),
             resources=spec.resources.model_dump(),
             spec=spec.model_dump(),
@@ -190,7 +198,7 @@ class Studies:
                 design=plan.design.model_dump(),
                 extensions=[*study.extensions, record],
                 sources=asdict(new.sources),
-                progress=plan.progress(),
+                progress=self._expected(plan, new.spec),
                 wanted=plan.startable(),
                 **self._claim(),
             )

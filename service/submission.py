@@ -19,6 +19,7 @@ from search_spaces.spec import MOST_TRIALS, Spec, validate
 from service import documents, understanding
 from service.checked import Checked
 from service.model_access import pinned_spec
+from service.settings import Settings
 from service.task_check import check_task
 from workers import plugins
 from workers.datasets import DATASETS, dataset_entry
@@ -121,4 +122,4 @@ def preview(
     with problems.at("dataset"):
         data = study.request.describe()
     problems.refuse()
-    return documents.preview(checked.design, data)
+    return documents.preview(checked.design, data, Settings.read().cores)

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,12 +27,6 @@ if TYPE_CHECKING:
     import pandas
 
 _BASELINE = "baseline"
-
-
-def recommended_arm(board: Mapping[str, Any]) -> str | None:
-    """The arm to change to, if there is one."""
-    better = (row["arm"] for row in board["rows"] if row["verdict"] == "better" and row["role"] != "reference")
-    return next(better, None)
 
 
 class Result:
@@ -101,7 +95,8 @@ class Result:
     @property
     def recommended(self) -> str | None:
         """The arm that `apply` changes to, or None if it changes nothing."""
-        return recommended_arm(self._board)
+        arm: str | None = self._board["recommendation"]["arm"]
+        return None if arm == _BASELINE else arm
 
     def _row(self, arm: str | None) -> Document:
         rows = {row["arm"]: row for row in self._board["rows"]}

@@ -21,6 +21,7 @@ Wait = Annotated[bool, typer.Option("--wait", help="Follow it to the end, and pr
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="By default, a file named after the study.")]
 Many = Annotated[list[str] | None, typer.Option(help="To add; may be repeated. A name, or a YAML mapping.")]
 Total = Annotated[int | None, typer.Option(help="The new total.")]
+Seeds = Annotated[str | None, typer.Option(help='The new total for every arm, or "{max: 80}" for the unsettled ones.')]
 
 
 def _watch(study: Study, as_json: bool) -> None:
@@ -83,20 +84,24 @@ def delete(id: Id, as_json: Json = False) -> None:
 @app.command()
 def extend(
     id: Id,
-    seeds: Total = None,
+    seeds: Seeds = None,
     trials_per_arm: Total = None,
     activation: Many = None,
     placement: Many = None,
     reference: Many = None,
+    frozen_control: Annotated[
+        bool, typer.Option("--frozen-control", help="Train a learned winner frozen too.")
+    ] = False,
     wait: Wait = False,
     as_json: Json = False,
 ) -> None:
-    """Add seeds, tune trials or arms to a finished study."""
+    """Add seeds, tune trials or arms to a finished study, or carry on with one that ran out of time."""
     from search_spaces.document import parse_value
 
     lists = {"activations": activation, "placements": placement, "references": reference}
     arms = {name: list(map(parse_value, values or ())) for name, values in lists.items()}
-    study = Client().study(id).extend(seeds=seeds, trials_per_arm=trials_per_arm, **arms)
+    totals = {"seeds": seeds and parse_value(seeds), "trials_per_arm": trials_per_arm}
+    study = Client().study(id).extend(frozen_control=frozen_control, **totals, **arms)
     if wait:
         _watch(study, as_json)
     else:

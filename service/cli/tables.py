@@ -10,9 +10,16 @@ from rich.table import Table
 from rich.text import Text
 
 from actune.display import Document, printable, status_line
-from actune.units import Units, p_value
+from actune.units import Units, duration, p_value
 
-_STYLES = {"better": "green", "worse": "red", "unstable": "yellow", "failed": "red", "diverged": "yellow"}
+_STYLES = {
+    "better": "green",
+    "equivalent": "blue",
+    "worse": "red",
+    "unstable": "yellow",
+    "failed": "red",
+    "diverged": "yellow",
+}
 _MOST_LISTED = 50
 _WIDE = 200  # when the output is not a terminal
 
@@ -73,6 +80,8 @@ def leaderboard(board: Document) -> None:
     )
     print()
     line(board["conclusion"])
+    for code in (board["recommendation"]["adapt"] or "").splitlines():
+        line(f"    {code}")
     arms_by_note: dict[str, list[str]] = {}
     for row in rows:
         chosen = [f"Chose {_settings(row['params'])}."] if row["params"] else []
@@ -183,7 +192,15 @@ def preview(document: Document) -> None:
         ["arm", "sites", ">tune trials"],
         ([a["arm"], " ".join(map(str, a["sites"] or ["varies"])), a["tune_trials"]] for a in document["arms"]),
     )
-    line(f"{document['trials']} trials, with {document['seeds']} confirm seeds for each arm")
+    least, most = document["least_seeds"], document["seeds"]
+    if least == most:
+        line(f"{document['trials']} trials, with {most} confirm seeds for each arm")
+    else:
+        line(
+            f"about {document['likely_trials']} trials, with {least} to {most} confirm seeds until each arm is settled"
+        )
+    if document["seconds"] is not None:
+        line(f"about {duration(document['seconds'])} on {document['cores']} CPU cores")
 
 
 def catalog(document: Document) -> None:

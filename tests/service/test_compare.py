@@ -13,7 +13,6 @@ import pytest
 from outside import Guard
 from processes import ROOT, Server, alive, descendants, eventually, kill
 
-from actune.comparison.result import recommended_arm
 from service.runtime import open_store
 from service.settings import Settings
 from service.studies import Studies
@@ -124,16 +123,6 @@ def test_the_tutorial_runs_on_one_cluster_and_leaves_nothing_running(tmp_path, m
         ("Sequential on a DataFrame", "completed", 2),
         ("Sequential on arrays", "completed", 3),
     ]
-
-
-def test_the_first_better_change_is_recommended():
-    rows = [
-        {"arm": "reference:vgg", "role": "reference", "verdict": "better"},
-        {"arm": "gelu@all", "role": "activation", "verdict": "inconclusive"},
-        {"arm": "gated@all", "role": "activation", "verdict": "better"},
-    ]
-    assert recommended_arm({"rows": rows}) == "gated@all"
-    assert recommended_arm({"rows": rows[:2]}) is None
 
 
 INTERRUPTED = """

@@ -70,7 +70,8 @@ def study(studies):
 def held_out(server, study, monkeypatch):
     """The rows that the study's saved model was tested on."""
     monkeypatch.setenv("ACTUNE_DATA_DIR", str(server.data))
-    request = Request(study.document["spec"]["dataset"], confined=True, reading={"task": study.document["task"]})
+    reading = {"task": study.document["task"], "folds": "auto"}
+    request = Request(study.document["spec"]["dataset"], confined=True, reading=reading)
     fold = server.client.trial(study.leaderboard().trial[0])["fold"]
     return FRAME.iloc[folds.rows(request.prepare(), fold)["test"]]
 

@@ -232,3 +232,39 @@ def test_doubtful_text_labels_are_refused_unless_they_are_exact(odd, message):
 def test_an_empty_label_is_refused():
     with pytest.raises(DataError, match="row 2.* missing"):
         from_arrays({"x": ROWS, "y": ["low", "high", ""] * 10})
+
+
+SAMPLES, PATIENTS = np.arange(60.0)[:, None], np.arange(60) // 3
+
+
+@pytest.mark.parametrize("ids", [PATIENTS, PATIENTS.astype(float)[:, None], np.char.add("P", PATIENTS.astype(str))])
+def test_an_array_of_ids_gives_the_groups(ids):
+    source = from_arrays({"x": SAMPLES, "y": PATIENTS % 2, "patient": ids, "patient_age": ids}, group="patient")
+    assert len(set(zip(source.groups.values, PATIENTS, strict=True))) == len(set(source.groups.values)) == 20
+    assert list(source.left_out) == ["patient_age"]
+
+
+def test_a_group_in_two_of_the_files_splits_is_refused(prepare, data_dir):
+    arrays = {
+        "x_train": SAMPLES[:40],
+        "y_train": PATIENTS[:40] % 2,
+        "x_test": SAMPLES[40:],
+        "y_test": PATIENTS[40:] % 2,
+    }
+    np.savez(data_dir / "a.npz", **arrays, patient_train=PATIENTS[:40], testing_patient=PATIENTS[40:].astype(float))
+    with pytest.raises(DataError, match=r"the group .13. of `patient` is in two"):
+        prepare("npz", path="a.npz", group="patient")
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"patients": PATIENTS}, "`group`: unknown array"),
+        ({"patient": PATIENTS[1:]}, "one id for each of the 60 examples"),
+        ({"patient": np.where(PATIENTS == 2, np.nan, PATIENTS)}, "no id at index 6"),
+        ({"patient": PATIENTS, "x_test": SAMPLES, "y_test": PATIENTS % 2}, "there is no `patient_test`"),
+    ],
+)
+def test_bad_group_ids_are_refused(more, message):
+    with pytest.raises(DataError, match=message):
+        from_arrays({"x": SAMPLES, "y": PATIENTS % 2, **more}, group="patient")

@@ -1,7 +1,6 @@
 import json
 
 import numpy as np
-import pytest
 import torch
 from runs import finish, start
 from sklearn.metrics import confusion_matrix

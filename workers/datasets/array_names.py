@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from actune.errors import DataError
-from actune.options import show
+from actune.options import show, unknown
 from workers.datasets.split_names import FILLERS, assign_splits, split_name, words
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -24,6 +24,7 @@ _SHORT = {"tr": "train", "va": "val", "te": "test"}  # as in Xtr and y_te
 @dataclass
 class Pairs:
     splits: dict[str, tuple[str, str]] = field(default_factory=dict)  # the keys of the examples and the labels
+    ids: dict[str, str] = field(default_factory=dict)  # by split, the key of its examples' groups
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -94,7 +95,7 @@ def _not_found(keys: Collection[str]) -> DataError:
 
 def _account_for_the_rest(pairs: Pairs, shapes: Shapes, xs: dict[str, list[str]], ys: dict[str, list[str]]) -> None:
     """List every array that is not used, and refuse those that look like a further split."""
-    used = {key for pair in pairs.splits.values() for key in pair}
+    used = {key for pair in pairs.splits.values() for key in pair} | set(pairs.ids.values())
     example = shapes[pairs.splits["train"][0]][1:]
     reasons = {}
     for group in sorted(xs.keys() | ys.keys()):
@@ -117,7 +118,21 @@ def _account_for_the_rest(pairs: Pairs, shapes: Shapes, xs: dict[str, list[str]]
             pairs.left_out[key] = reasons.get(key, "not the examples or the labels of a split")
 
 
-def find_pairs(shapes: Shapes, inputs: str | None, target: str | None, settings: Mapping[str, str | None]) -> Pairs:
+def _id_keys(keys: Collection[str], name: str, xs: dict[str, list[str]], splits: Mapping[str, str]) -> dict[str, str]:
+    """For each of the `splits`, the array that says which patient, say, each example is from."""
+    found = _with_role(keys, [name])
+    if not found:
+        raise DataError(f"`group`: {unknown('array', name, keys)}")
+    _align(dict(xs), found)
+    for split, own_name in splits.items():
+        if own_name not in found:
+            raise DataError(f"`group` needs an array of ids for each split, but there is no `{name}_{split}`")
+    return {split: min(found[own_name], key=len) for split, own_name in splits.items()}
+
+
+def find_pairs(
+    shapes: Shapes, inputs: str | None, target: str | None, group: str | None, settings: Mapping[str, str | None]
+) -> Pairs:
     """`settings` has the name that the study gives for each split, or None."""
     named_inputs = {key for keys in _with_role(shapes, [inputs] if inputs else []).values() for key in keys}
     ys = _candidates([key for key in shapes if key not in named_inputs], "y", target)
@@ -128,12 +143,14 @@ def find_pairs(shapes: Shapes, inputs: str | None, target: str | None, settings:
             f"both `{xs[''][0]}` and `{xs['train'][0]}` could be the train split's x: add one pair to `ignore`"
         )
     _align(xs, ys)
-    groups = [group for group in xs if group in ys]
+    groups = [name for name in xs if name in ys]
     wanted = {split: name and (_group(name, "") or name) for split, name in settings.items()}
     names, notes = assign_splits(groups, wanted)
     if "train" not in names:
         raise _not_found(shapes)
     splits = {split: (_only(xs[name], "x", split), _only(ys[name], "y", split)) for split, name in names.items()}
-    pairs = Pairs(splits, notes=notes)
+    taken = {key for pair in splits.values() for key in pair}
+    ids = _id_keys([key for key in shapes if key not in taken], group, xs, names) if group else {}
+    pairs = Pairs(splits, ids, notes=notes)
     _account_for_the_rest(pairs, shapes, xs, ys)
     return pairs

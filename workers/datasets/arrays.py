@@ -14,7 +14,7 @@ from workers.datasets.array_layout import LAYOUT, arrangement, guess_layout, unc
 from workers.datasets.array_names import Pairs, find_pairs
 from workers.datasets.array_targets import Targets, as_outputs, read_targets, read_tokens
 from workers.datasets.npz_file import NpzFile
-from workers.datasets.source import PATH, SUBSET_OPTIONS, Array, DatasetEntry, Part, Source, chunk_rows, picked
+from workers.datasets.source import PATH, SUBSET_OPTIONS, Array, DatasetEntry, Key, Part, Source, chunk_rows, picked
 from workers.datasets.split_names import SPLIT_OPTIONS
 
 
@@ -50,6 +50,7 @@ class _Settings:
     layout: str | None
     inputs: str | None = None
     target: str | None = None
+    group: str | None = None
     exact_labels: bool = False
     raw: bool = False
     outputs: int | None = None
@@ -66,7 +67,23 @@ def _pairs(arrays: NpzFile | _InMemory, settings: _Settings) -> Pairs:
             raise DataError(f"`ignore`: {unknown('array', key, arrays.keys)}")
     shapes = {key: arrays.header(key)[0] for key in arrays.keys if key not in settings.ignore}
     splits = {"train": settings.train_split, "val": settings.val_split, "test": settings.test_split}
-    return find_pairs(shapes, settings.inputs, settings.target, splits)
+    return find_pairs(shapes, settings.inputs, settings.target, settings.group, splits)
+
+
+def _ids(arrays: NpzFile | _InMemory, key: str, count: int) -> Array:
+    ids = arrays.whole(key)
+    if ids.shape not in ((count,), (count, 1)):
+        raise DataError(f"`{key}` has shape {ids.shape}, but `group` needs one id for each of the {count:,} examples")
+    # As text, so that splits may store their ids in different types.
+    text = np.char.strip(ids.ravel().astype(str))
+    if (missing := np.isin(text, ("", "nan", "None"))).any():
+        raise DataError(f"`{key}` has no id at index {missing.argmax()}: fill it in, or remove the example")
+    return np.array([id.removesuffix(".0") for id in text]) if ids.dtype.kind == "f" else text
+
+
+def _groups(arrays: NpzFile | _InMemory, pairs: Pairs, name: str) -> Key:
+    counts = {split: arrays.header(x)[0][0] for split, (x, _) in pairs.splits.items()}
+    return Key(name, np.concatenate([_ids(arrays, pairs.ids[split], count) for split, count in counts.items()]))
 
 
 def _targets(labels: Mapping[str, Array], settings: _Settings) -> Targets:
@@ -115,6 +132,7 @@ def _source(arrays: NpzFile | _InMemory, settings: _Settings) -> Source:
         targets=targets.names,
         left_out=pairs.left_out | dict.fromkeys(settings.ignore, "listed in `ignore`"),
         notes=[note for note in (*pairs.notes, layout_note, *targets.notes) if note],
+        groups=_groups(arrays, pairs, settings.group) if settings.group else None,
     )
 
 
@@ -135,6 +153,7 @@ ARRAY_OPTIONS = {
     "layout": LAYOUT,
     "inputs": Option(str, None, "the name that stands for `x` in the arrays' names, where it is not recognised"),
     "target": Option(str, None, "the name that stands for `y` in the arrays' names, where it is not recognised"),
+    "group": Option(str, None, "an array of ids, such as patients': examples with one id stay on one side of a split"),
     "exact_labels": Option(bool, False, "take every different label for a class, even NA"),
     "raw": Option(
         bool, False, "give the model its examples as they are: not scaled or rearranged, and integers as such"
