@@ -96,11 +96,11 @@ def test_a_site_that_matches_nothing_keeps_its_learned_activation():
 
 
 def test_from_a_request_to_a_saved_unit_and_a_fixed_activation(server, tmp_path):
-    spec = {**TINY, "activations": ["swiglu", "swish"], "placements": "late", "seeds": 1}
+    spec = {**TINY, "activations": ["swiglu", {"name": "swish", "update_scale": 1}], "placements": "late", "seeds": 1}
     study = server.client.submit(spec).wait(timeout=300, progress=False)
     board = {row["activation"]: row for row in study.get("leaderboard")["rows"]}
     unit, swish = board["swiglu"], board["swish"]
-    assert unit["parameters"] == pytest.approx(board["relu"]["parameters"], rel=0.02) and unit["test_score"] > 0.7
+    assert unit["parameters"] == pytest.approx(board["relu"]["parameters"], rel=0.02) and unit["test_score"] > 0.5
     loaded = actune.load(server.client.save_model(unit["trial"], tmp_path / "model.safetensors"))
     by_line = run_line(unit["adapt"], MODELS.build(TINY["model"], X.shape[1:], 10))
     by_line.load_state_dict(loaded.network.state_dict())

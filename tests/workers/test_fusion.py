@@ -156,6 +156,7 @@ def test_which_convolutions_are_replaced(changes, winograd, taken):
     "activation",
     [
         "tanh",
+        "swiglu",
         {"name": "gated", "frozen_epochs": 1, "gate_cost": 0.5},
         {"name": "gated", "granularity": "layer"},
         {"name": "fractional_softplus", "bounds": [0, 0.01]},
@@ -172,10 +173,13 @@ def test_reused_buffers_follow_plain_training_step_after_step(digits, activation
     torch.testing.assert_close(trained("fused"), trained("plain"), rtol=0, atol=2e-3)
 
 
-@pytest.mark.parametrize("scale", [1, 300])
-def test_a_lone_stacks_loss_and_gradients_are_torchs(scale):
+@pytest.mark.parametrize(
+    ("activation", "placement", "scale"),
+    [*(("fractional_softplus", "late", scale) for scale in (1, 300)), ("geglu", "all", 1), ("reglu", "sites:1+3", 1)],
+)
+def test_a_lone_stacks_loss_and_gradients_are_torchs(activation, placement, scale):
     torch.manual_seed(0)
-    changes = [{"activation": "fractional_softplus", "placement": "late"}]
+    changes = [{"activation": activation, "placement": placement}]
     model = network.build({"model": {"name": "mlp", "width": 9}, "changes": changes}, (2, 5, 3), 7)
     apart, x, labels = copy.deepcopy(model).double(), scale * torch.randn(33, 2, 5, 3), torch.randint(7, (33,))
     (true := nn.functional.cross_entropy(apart(x.double()), labels)).backward()
