@@ -202,7 +202,7 @@ def test_every_preset_trains_on_files_in_the_real_format(name, data_dir, monkeyp
     dataset = {key: value for key, value in sources.dataset.items() if not key.endswith("_size")}
     prepared = Request(dataset, True, sources.reading).prepare()
     for arm in {arm.model["name"]: arm for arm in design.arms[:2]}.values():
-        network, settings = design.configure(arm, {"lr": 0.01})
+        network, settings = design.configure(arm, {"lr": 0.01, "activation.update_scale": 1})
         training = Training(**settings | {"batch_size": 2})
         recipe = Recipe(network=network, training=training, seed=0, task=design.task, metric=design.metric.name)
         run = assemble(recipe, Data(prepared, torch.device("cpu"), scaling=scaling_for(recipe)))
