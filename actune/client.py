@@ -12,10 +12,20 @@ from urllib.parse import quote
 import httpx
 
 from actune.boards import board_html
-from actune.display import Document, follow, status_line
-from actune.errors import STATUSES, ActuneError, InvalidStudy, SettingError, StudyStopped, Unauthorized, Unavailable
+from actune.display import Document, follow, status, status_line
+from actune.errors import (
+    STATUSES,
+    ActuneError,
+    DataError,
+    InvalidStudy,
+    SettingError,
+    StudyStopped,
+    Unauthorized,
+    Unavailable,
+)
 from actune.home import home
 from actune.options import show, unknown
+from actune.sending import sendable
 
 if TYPE_CHECKING:
     import pandas
@@ -37,9 +47,21 @@ def _error(response: httpx.Response) -> ActuneError:
     except (ValueError, KeyError, TypeError):
         detail, fields = f"{response.url.host} answered {response.status_code}, but not as Actune does", []
     if response.status_code in (413, 422):
-        return InvalidStudy([SettingError(e["message"], e["field"]) for e in fields] or [SettingError(detail)])
+        return InvalidStudy(
+            [SettingError(e["message"], e["field"], e.get("choices", ())) for e in fields] or [SettingError(detail)]
+        )
     kinds = {status: kind for kind, status in STATUSES.items()} | {502: Unavailable, 504: Unavailable}
     return kinds.get(response.status_code, ActuneError)(detail)
+
+
+def _saved(response: httpx.Response, path: str | os.PathLike[str] | None) -> Path:
+    target = Path(path or Path(response.headers["Content-Disposition"].split('"')[1]).name)
+    target.write_bytes(response.content)
+    return target
+
+
+def _dataset_path(name: str) -> str:
+    return f"/datasets/{quote(name, safe='').replace('.', '%2E')}"  # or httpx would resolve a name of dots
 
 
 def _frame(rows: list[Document]) -> "pandas.DataFrame":
@@ -151,8 +173,29 @@ class Client:
     def study(self, id: str) -> "Study":
         return Study(self, self.get(f"/studies/{quote(id, safe='')}"))
 
-    def studies(self, state: str | None = None) -> list["Study"]:
-        return [Study(self, document) for document in self.items("/studies", state=state)]
+    def studies(self, state: str | None = None, search: str | None = None) -> list["Study"]:
+        """Newest first. Each word of `search` must be in a study's name, data set, model, state or id."""
+        return [Study(self, document) for document in self.items("/studies", state=state, search=search)]
+
+    def upload(self, path: str | os.PathLike[str], name: str | None = None, progress: bool = True) -> Document:
+        """Send a file, or a folder as a zip. The answer's `dataset` is what a study needs, as is its `path`."""
+        with status(progress) as say, sendable(Path(path), name, say) as file:
+            most = self.get("/datasets", limit=1)["limits"]["bytes"]
+            if file.size > most:  # the server would say so only once all of it had been sent
+                raise DataError(f"{file.name} has {file.size:,} bytes, but the most is {most:,} (ACTUNE_MAX_UPLOAD)")
+            options = {"content": file.blocks(say), "headers": {"Content-Length": str(file.size)}}
+            try:
+                return dict(self.request("PUT", _dataset_path(file.name), **options).json())
+            except InvalidStudy as refusal:
+                raise DataError(str(refusal)) from None
+
+    def datasets(self) -> list[Document]:
+        """The uploads, and the other files and folders in the server's ACTUNE_DATA_DIR."""
+        return list(self.items("/datasets"))
+
+    def delete_dataset(self, name: str, force: bool = False) -> None:
+        """Remove an upload. With `force`, even one that finished studies have used."""
+        self.request("DELETE", _dataset_path(name), params={"force": force})
 
     def trial(self, id: str) -> Document:
         return dict(self.get(f"/trials/{quote(id, safe='')}"))
@@ -160,9 +203,9 @@ class Client:
     def activations(self, trial: str) -> Document:
         return dict(self.get(f"/trials/{quote(trial, safe='')}/activations"))
 
-    def save_model(self, trial: str, path: str | os.PathLike[str]) -> Path:
-        Path(path).write_bytes(self.request("GET", f"/trials/{quote(trial, safe='')}/model").content)
-        return Path(path)
+    def save_model(self, trial: str, path: str | os.PathLike[str] | None = None) -> Path:
+        """By default, the file is named after the trial's study and arm."""
+        return _saved(self.request("GET", f"/trials/{quote(trial, safe='')}/model"), path)
 
     def catalog(self) -> Document:
         return dict(self.get("/catalog"))
@@ -211,8 +254,16 @@ class Study:
         """New totals for `seeds` or `trials_per_arm`; more `activations`, `placements` or `references`."""
         return self._act("extend", json=additions)
 
+    def rename(self, name: str) -> Self:
+        self.document = self.client.request("PATCH", self._path, json={"name": name}).json()
+        return self
+
     def delete(self) -> None:
         self.client.request("DELETE", self._path)
+
+    def log(self) -> str:
+        """What its Ray Jobs printed."""
+        return self.client.request("GET", f"{self._path}/log").text
 
     def get(self, what: str) -> Document:
         """The document at `leaderboard`, `placement`, `search` or `curves`."""
@@ -231,10 +282,7 @@ class Study:
 
     def export(self, format: str, path: str | os.PathLike[str] | None = None) -> Path:
         """Write a file, by default under the name that the server suggests, and return its path."""
-        response = self.client.request("GET", f"{self._path}/export", params={"format": format})
-        target = Path(path or Path(response.headers["Content-Disposition"].split('"')[1]).name)
-        target.write_bytes(response.content)
-        return target
+        return _saved(self.client.request("GET", f"{self._path}/export", params={"format": format}), path)
 
     def __repr__(self) -> str:
         return f"<Study {self.id} {self.document['name']!r}: {status_line(self.document)}>"

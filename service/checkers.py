@@ -41,8 +41,8 @@ class _Checker:
             )
         self.connection = Connection(ours.detach())
 
-    def ask(self, work: Callable[..., T], *arguments: Any) -> T | list[tuple[str, str]]:
-        """What `work` returns, or else the rule and field of each problem that it found."""
+    def ask(self, work: Callable[..., T], *arguments: Any) -> T | list[tuple[str, str, list[str]]]:
+        """What `work` returns, or else the rule, field and choices of each problem that it found."""
         try:
             self.connection.send((work, arguments))
             if not self.connection.poll(None if self.forking else MOST_SECONDS):  # a local user has Ctrl-C
@@ -102,7 +102,7 @@ class Checkers:
         with self._borrowed(plugins) as checker:
             answer = checker.ask(work, *arguments)
         if isinstance(answer, list):
-            raise InvalidStudy([SettingError(rule, field) for rule, field in answer])
+            raise InvalidStudy([SettingError(*problem) for problem in answer])
         return answer
 
     def close(self) -> None:
@@ -124,9 +124,9 @@ def _answer(connection: Connection, work: Callable[..., Any], arguments: tuple[A
     try:
         connection.send(work(*arguments))
     except InvalidStudy as refusal:
-        connection.send([(error.rule, error.field) for error in refusal.errors])
+        connection.send([(error.rule, error.field, error.choices) for error in refusal.errors])
     except ActuneError as error:
-        connection.send([(str(error), "")])
+        connection.send([(str(error), "", [])])
 
 
 def _answer_in_a_copy(connection: Connection, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:

@@ -11,6 +11,7 @@ from search_spaces.duration import study_seconds
 from search_spaces.metrics import Metric
 from search_spaces.plan import Plan
 from search_spaces.trials import Trial, TrialState
+from service.analysis.rows import Recommendation
 from service.states import StudyState
 from service.store.tables import Study
 from workers.datasets.description import Description
@@ -41,8 +42,11 @@ class Progress(BaseModel):
 class StudySummary(BaseModel):
     id: str
     name: str
+    dataset: str  # its path, if it has one, or its name
+    model: str
     state: StudyState
     reason: str | None
+    recommendation: Recommendation | None  # once it has finished
     priority: int
     position: int | None
     progress: Progress

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from filelock import FileLock
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from actune.errors import ActuneError
@@ -46,6 +46,9 @@ class Settings(BaseSettings):
     gpus: int | None = Field(default=None, ge=0)
     max_running: int = Field(default=8, ge=1)
     max_queued: int = Field(default=1000, ge=1)
+    max_upload: ByteSize = ByteSize(10 * 2**30)
+    max_unpacked: ByteSize = ByteSize(20 * 2**30)
+    max_files: int = Field(default=250_000, ge=1)
 
     @field_validator("plugins", mode="before")
     @classmethod

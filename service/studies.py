@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import logging
 import secrets
 import threading
 import time
@@ -13,12 +14,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from actune.errors import Conflict, NotFound, TooMany
+from actune.errors import ActuneError, Conflict, NotFound, TooMany
 from search_spaces.design import Design
 from search_spaces.duration import study_seconds
 from search_spaces.plan import Plan
 from search_spaces.spec import Extension, Spec, validate
-from service import documents
+from service import documents, labels
 from service.analysis.report import Report
 from service.checked import Checked
 from service.checkers import Checkers
@@ -34,6 +35,7 @@ from workers.storage import Storage, model_name
 
 _MOST_CHECKS_AT_ONCE = 32
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -136,6 +138,9 @@ class Studies:
             spec=spec.model_dump(),
             design=checked.design.model_dump(),
             sources=asdict(checked.sources),
+            dataset=labels.dataset(checked),
+            model=labels.model(checked),
+            paths=labels.paths(checked),
             **self._claim(),
         )
 
@@ -150,14 +155,32 @@ class Studies:
             raise Conflict("this Idempotency-Key was used for a different study")
         return documents.study_detail(study, self.store.queue())
 
+    def _concluded(self, study: Study) -> Study:
+        """With its recommendation, if it has finished. That is worked out once, and then stored."""
+        if study.recommendation or not StudyState(study.state).is_finished():
+            return study
+        try:
+            study.recommendation = self._report(study.id, study.version).leaderboard.recommendation.model_dump()
+            self.store.keep_recommendation(study.id, study.version, study.recommendation)
+        except Exception as error:  # the study must still be listed, so that it can be deleted
+            log.warning(
+                "study %s has no recommendation: %s", study.id, error, exc_info=not isinstance(error, ActuneError)
+            )
+        return study
+
+    def conclude(self, id: str) -> None:
+        """Ahead of any request, so that a list need not wait for it."""
+        with contextlib.suppress(NotFound):
+            self._concluded(self.store.get(id))
+
     def get(self, id: str) -> StudyDetail:
-        study = self.store.get(id, whole=True)
+        study = self._concluded(self.store.get(id, whole=True))
         return documents.study_detail(study, self.store.queue() if study.state == StudyState.QUEUED else [])
 
-    def page(self, cursor: int | None, limit: int, state: str | None = None) -> Page[StudySummary]:
-        found = self.store.page(cursor, limit + 1, state)
+    def page(self, cursor: int | None, limit: int, state: str | None = None, search: str = "") -> Page[StudySummary]:
+        found = self.store.page(cursor, limit + 1, state, search)
         queue = self.store.queue() if any(study.state == StudyState.QUEUED for study in found) else []
-        items = [documents.study_summary(study, queue) for study in found[:limit]]
+        items = [documents.study_summary(self._concluded(study), queue) for study in found[:limit]]
         return Page(items=items, next=str(found[limit - 1].sequence) if found[limit:] else None)
 
     def move(self, id: str, move: str) -> StudyDetail:
@@ -166,6 +189,10 @@ class Studies:
             self._room()
         self.store.move(id, move, **self._claim() if move == "resume" else {})
         self.tidy(id)
+        return self.get(id)
+
+    def rename(self, id: str, name: str) -> StudyDetail:
+        self.store.rename(id, name)
         return self.get(id)
 
     def extend(self, id: str, document: Mapping[str, Any]) -> StudyDetail:
@@ -198,6 +225,7 @@ class Studies:
                 design=plan.design.model_dump(),
                 extensions=[*study.extensions, record],
                 sources=asdict(new.sources),
+                paths=labels.paths(new),
                 progress=self._expected(plan, new.spec),
                 wanted=plan.startable(),
                 **self._claim(),

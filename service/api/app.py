@@ -8,7 +8,7 @@ from fastapi import Depends, FastAPI
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.api import operations, problems, results, studies
+from service.api import datasets, operations, problems, results, studies
 from service.api.dependencies import reader
 from service.api.description import describe
 from service.runtime import Runtime
@@ -49,7 +49,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     seconds = Histogram("actune_request_seconds", "Time to answer", ["route", "status"], registry=metrics)
     app.add_middleware(_Timing, seconds)
     problems.install(app)
-    for router in (studies.router, results.router, operations.router):
+    for router in (studies.router, results.router, datasets.router, operations.router):
         app.include_router(router, prefix="/api/v1", dependencies=[Depends(reader)])
     app.include_router(operations.outside)
     app.include_router(page.router, include_in_schema=False)

@@ -12,8 +12,10 @@ from starlette.exceptions import HTTPException
 
 from actune.errors import STATUSES, ActuneError, InvalidStudy, SettingError
 from actune.options import show
+from workers.datasets.upload_limits import TooLarge
 
 MEDIA_TYPE = "application/problem+json"
+_STATUSES = STATUSES | {TooLarge: 413}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
 
 
@@ -47,7 +49,7 @@ async def _respond(_: Request, error: Exception) -> JSONResponse:
     elif isinstance(error, SettingError):
         error = InvalidStudy([error])
     if isinstance(error, ActuneError):
-        return _response(STATUSES.get(type(error), 422), str(error), getattr(error, "errors", ()))
+        return _response(_STATUSES.get(type(error), 422), str(error), getattr(error, "errors", ()))
     return _response(500, "something went wrong in the server: its log has the details")
 
 

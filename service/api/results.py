@@ -23,7 +23,8 @@ def _download(content: bytes, media_type: str, name: str) -> Response:
 
 def _export(studies: Service, id: str, format: str) -> Response:
     report, kind = studies.report(id), exports.FORMATS[format]
-    return _download(kind.write(studies, report), kind.media_type, f"{report.study.id}{kind.suffix}")
+    name = exports.model_name(id, report.leaderboard.rows[0].arm) if format == "model" else id + kind.suffix
+    return _download(kind.write(studies, report), kind.media_type, name)
 
 
 def _gives(*formats: str) -> dict[int | str, dict[str, Any]]:
@@ -90,4 +91,5 @@ def activations(id: str, studies: Service) -> Activations:
 @router.get("/trials/{id}/model", response_class=Response, responses=_gives("model"))
 def model(id: str, studies: Service) -> Response:
     """A safetensors file for `actune.load`. Each arm's first confirm run has one."""
-    return _download(studies.model(id), _BINARY, f"{id}.safetensors")
+    content, trial = studies.model(id), studies.trial(id)
+    return _download(content, _BINARY, exports.model_name(trial.study, trial.arm))

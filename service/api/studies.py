@@ -4,19 +4,30 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Response
+from fastapi import APIRouter, Depends, Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import PlainTextResponse
+from pydantic import ConfigDict, Field
 from sse_starlette import EventSourceResponse
 
 from actune.errors import ActuneError
-from search_spaces.spec import Extension, Spec
-from service.api.dependencies import Cursor, Document, Limit, Service, Writer, writer
+from search_spaces.spec import Extension, Section, Spec
+from search_spaces.spec import validate as validate_section
+from service.api.dependencies import Cursor, Document, Limit, Running, Service, Writer, writer
 from service.api.description import request_body
 from service.documents import Page, Preview, StudyDetail, StudySummary
 from service.states import StudyState
 
 router = APIRouter(prefix="/studies", tags=["studies"])
 _writes = [Depends(writer)]
+_SEARCH_HELP = "Words that must each be in a study's name, data set, model, state or id"
+_Search = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$", description=_SEARCH_HELP)]
+
+
+class Renaming(Section):
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    name: str = Field(min_length=1, max_length=200)
 
 
 @router.post("", status_code=201, openapi_extra=request_body(Spec))
@@ -43,15 +54,27 @@ def validate(document: Document, studies: Service) -> Preview:
 
 @router.get("")
 def list_studies(
-    studies: Service, cursor: Cursor = None, limit: Limit = 50, state: StudyState | None = None
+    studies: Service, cursor: Cursor = None, limit: Limit = 50, state: StudyState | None = None, search: _Search = ""
 ) -> Page[StudySummary]:
     """Newest first."""
-    return studies.page(cursor, limit, state)
+    return studies.page(cursor, limit, state, search)
 
 
 @router.get("/{id}")
 def get_study(id: str, studies: Service) -> StudyDetail:
     return studies.get(id)
+
+
+@router.patch("/{id}", dependencies=_writes, openapi_extra=request_body(Renaming))
+def rename(id: str, document: Document, studies: Service) -> StudyDetail:
+    """Give it another name."""
+    return studies.rename(id, validate_section(Renaming, document).name)
+
+
+@router.get("/{id}/log", response_class=PlainTextResponse)
+def log(id: str, runtime: Running) -> str:
+    """What its Ray Jobs printed. It is kept for as long as the study is."""
+    return runtime.logs.read(id)
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse, responses={200: {"content": {"text/event-stream": {}}}})

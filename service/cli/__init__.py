@@ -8,7 +8,7 @@ import typer
 
 from actune import errors
 from actune.display import printable
-from service.cli import local, node, remote
+from service.cli import datasets, local, node, remote
 
 _EXIT_CODES: dict[type[Exception], int] = {
     errors.InvalidStudy: 2,
@@ -28,6 +28,7 @@ app = typer.Typer(
 )
 app.add_typer(local.app)
 app.add_typer(remote.app)
+app.add_typer(datasets.app)
 app.add_typer(node.app)
 
 

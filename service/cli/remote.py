@@ -46,10 +46,13 @@ def watch(id: Id, as_json: Json = False) -> None:
 
 @app.command("list")
 def list_studies(
-    state: str | None = None, limit: Annotated[int, typer.Option(min=1)] = 50, as_json: Json = False
+    state: str | None = None,
+    search: Annotated[str | None, typer.Option(help="Words of its name, data set, model, state or id.")] = None,
+    limit: Annotated[int, typer.Option(min=1)] = 50,
+    as_json: Json = False,
 ) -> None:
     """List studies, newest first."""
-    items = Client().items("/studies", state=state, limit=min(limit, 1000))
+    items = Client().items("/studies", state=state, search=search, limit=min(limit, 1000))
     tables.show({"items": list(itertools.islice(items, limit))}, as_json, tables.studies)
 
 
@@ -72,6 +75,18 @@ _study_command("pause", "Free a study's resources until it is resumed.", lambda 
 _study_command(
     "resume", "Queue a paused, cancelled or failed study again.", lambda s: s.resume().document, tables.study
 )
+
+
+@app.command()
+def rename(id: Id, name: str, as_json: Json = False) -> None:
+    """Give a study another name."""
+    tables.show(Client().study(id).rename(name).document, as_json, tables.study)
+
+
+@app.command()
+def log(id: Id) -> None:
+    """Print what a study's Ray Jobs printed."""
+    print(Client().study(id).log(), end="")
 
 
 @app.command()
@@ -135,7 +150,7 @@ def activations(trial: str, as_json: Json = False) -> None:
 @app.command()
 def model(trial: str, output: Output = None) -> None:
     """Save a trial's trained network, for `actune.load`."""
-    print(Client().save_model(trial, output or f"{trial}.safetensors"))
+    print(Client().save_model(trial, output))
 
 
 @app.command()

@@ -103,9 +103,11 @@ def placement(document: Document) -> None:
 
 
 def studies(page: Document) -> None:
-    table(
-        ["id", "name", "by", "status"], ([s["id"], s["name"], s["submitted_by"], status_line(s)] for s in page["items"])
-    )
+    def cells(study: Document) -> list[str]:
+        recommended = study["recommendation"] and (study["recommendation"]["arm"] or "not settled")
+        return [*(study[key] for key in ("id", "name", "dataset", "submitted_by")), status_line(study), recommended]
+
+    table(["id", "name", "data", "by", "status", "recommended"], map(cells, page["items"]))
 
 
 def study(document: Document) -> None:

@@ -63,6 +63,11 @@ class Cluster:
             return "the cluster has no record of its job"
         return None if status["status"] in ("PENDING", "RUNNING") else status.get("message") or status["status"]
 
+    def log_of(self, job: str) -> str | None:
+        """All that the job has printed, or None if the cluster has no record of it."""
+        answer = self._call("GET", f"/api/jobs/{job}/logs", timeout=5)
+        return answer and str(answer["logs"])
+
     def stop_job(self, job: str) -> None:
         self._call("POST", f"/api/jobs/{job}/stop")
 

@@ -14,6 +14,7 @@ from importlib.metadata import version
 
 from actune.errors import ActuneError, NotFound, Unavailable
 from service.dispatch.cluster import Cluster, Node
+from service.dispatch.job_logs import JobLogs
 from service.dispatch.shares import Demand, obstacle, resources_for, shares
 from service.settings import Settings
 from service.states import StudyState
@@ -45,27 +46,30 @@ class StudyQueue:
     """Serves every study in the store or, with `only_own`, just those created with this `owner`."""
 
     def __init__(
-        self, settings: Settings, store: StudyStore, cluster: Cluster, tidy: Callable[[str], None], only_own: bool
+        self,
+        settings: Settings,
+        store: StudyStore,
+        cluster: Cluster,
+        logs: JobLogs,
+        tidy: Callable[[str], None],
+        only_own: bool,
     ) -> None:
         self.owner = secrets.token_hex(8)
         self.nodes: list[Node] = []
         self.trouble: str | None = "the Ray cluster is starting"
-        self._settings, self._store, self._cluster, self._tidy, self._only_own = (
-            settings,
-            store,
-            cluster,
-            tidy,
-            only_own,
-        )
+        self._settings, self._store, self._cluster = settings, store, cluster
+        self._logs, self._tidy, self._only_own = logs, tidy, only_own
         self._jobs: dict[str, _Job] = {}
         self._stopping: dict[str, str] = {}  # job names, with their studies
         self._fruitless: Counter[str] = Counter()
         self._nodes_seen = 0.0
         self._closed = threading.Event()
-        self._threads = [
-            threading.Thread(target=self._repeat, args=work, daemon=True)
-            for work in ((self._tick, _TICK_SECONDS), (lambda: store.renew(self.owner), LEASE_SECONDS / 5))
+        chores = [
+            (self._tick, _TICK_SECONDS),
+            (lambda: store.renew(self.owner), LEASE_SECONDS / 5),
+            (logs.copy_due, _TICK_SECONDS),
         ]
+        self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in chores]
         for thread in self._threads:
             thread.start()
 
@@ -151,6 +155,7 @@ class StudyQueue:
             return
         if study.job and study.cluster == self._cluster.id:  # a dead server's driver may live on
             self._stopping[study.job] = study.id
+            self._logs.follow(study.id, study.job)
         self._jobs[study.id] = _Job(name, attempt, self._cluster.id, _done(study))
         command = [
             self._cluster.python,
@@ -163,6 +168,7 @@ class StudyQueue:
         ]
         log.info("study %s: starting attempt %d as job %s", study.id, attempt, name)
         self._cluster.submit(name, shlex.join(command), {"name": study.name, "study": study.id})
+        self._logs.follow(study.id, name)
 
     def _reap(self, active: dict[str, Study]) -> bool:
         """Forget jobs that have ended or been superseded. Says whether that changed any study."""
@@ -174,6 +180,7 @@ class StudyQueue:
             elif study is None or study.attempt != job.attempt:
                 del self._jobs[id]
                 self._fruitless.pop(id, None)
+                self._logs.follow(id, job.name)  # its last lines are copied at once
                 with contextlib.suppress(NotFound):
                     if self._store.get(id).state == StudyState.COMPLETED:
                         continue  # it is ending by itself, and should show in the dashboard as a success
@@ -217,3 +224,4 @@ class StudyQueue:
                 if study.owner == self.owner:
                     with contextlib.suppress(Superseded):
                         self._store.move(study.id, move, reason, study.attempt)
+        self._logs.copy_now()

@@ -1,5 +1,6 @@
 """A study as files. Each writer is imported only when used, since the command line reads this table."""
 
+import re
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -32,3 +33,9 @@ FORMATS = {
     "tensorboard": Format("exports.tools", "tensorboard_logs", "application/zip", "-tensorboard.zip"),
     "model": Format("exports.data", "winner", "application/octet-stream", ".safetensors"),
 }
+
+
+def model_name(study: str, arm: str) -> str:
+    """For the file of an arm's model. Its characters are safe in a header, and on any system."""
+    plain = re.sub(r"[^A-Za-z0-9@_.=]+", "-", arm).strip("-")[-100:]
+    return f"{study}-{plain or 'model'}{FORMATS['model'].suffix}"

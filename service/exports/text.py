@@ -8,10 +8,12 @@ from typing import Any
 
 from actune.display import printable
 from actune.units import Units, p_value
+from service.analysis import sentences
 from service.analysis.report import Report
 from service.analysis.rows import Leaderboard, Row
 from service.studies import Studies
 
+_IN_YOUR_MODEL = "To do the same in your own model:"
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}"} | {character: "\\" + character for character in "&%$#_{}"}
 # pdfLaTeX has Greek letters only in formulas. Unicode has them in this order, from alpha on.
@@ -59,6 +61,17 @@ def _table(board: Leaderboard) -> list[list[str]]:
     return [header, *(_cells(row, board.units) for row in board.rows)]
 
 
+def _notes(board: Leaderboard) -> list[str]:
+    if board.margin is None:
+        return board.notes
+    margin = sentences.amount(board.margin, board.units)
+    return [f"The margin is {margin}: an arm whose interval lies within it is equivalent.", *board.notes]
+
+
+def _code(board: Leaderboard) -> list[str]:
+    return (board.recommendation.adapt or "").splitlines()
+
+
 def _markdown(text: str) -> str:
     """No tag starts with a digit, so `<0.001` stays as it is."""
     return re.sub(r"[\\`*\[\]>|&#~$]|<(?![0-9])|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
@@ -69,10 +82,12 @@ def as_markdown(_: Studies, report: Report) -> bytes:
     header, *rows = _table(board)
     table = [header, ["---:", "---", *["---:"] * 5, "---", "---:"], *rows]
     lines = [f"# {_markdown(board.name)}", "", _markdown(board.conclusion), ""]
+    if code := _code(board):
+        lines += [_IN_YOUR_MODEL, "", *(f"    {printable(line)}" for line in code), ""]
     lines += [f"| {' | '.join(map(_markdown, cells))} |" for cells in table]
     lines += [
         "",
-        *(f"- {_markdown(note)}" for note in board.notes),
+        *(f"- {_markdown(note)}" for note in _notes(board)),
         "",
         "```json",
         json.dumps(report.provenance),
@@ -89,7 +104,9 @@ def _latex(text: str) -> str:
 def as_latex(_: Studies, report: Report) -> bytes:
     board = report.leaderboard
     header, *rows = (" & ".join(map(_latex, cells)) + r" \\" for cells in _table(board))
-    caption = _latex(" ".join([f"{board.name}.", board.conclusion, *board.notes]))
+    caption = _latex(" ".join([f"{board.name}.", board.conclusion, *_notes(board)]))
+    if code := _code(board):
+        caption += rf" {_IN_YOUR_MODEL} \texttt{{{_latex('; '.join(code))}}}"
     # TeX reads ^^M as a line break, even in a comment.
     lines = [
         "% " + json.dumps(report.provenance).replace("^", r"\u005e"),

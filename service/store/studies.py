@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import delete, exc, func, select, update
+from sqlalchemy import delete, exc, false, func, select, update
 from sqlalchemy.orm import Session, undefer_group
 
 from actune.errors import ActuneError, Conflict, NotFound
@@ -12,13 +12,22 @@ from actune.options import show
 from search_spaces.trials import TrialState
 from service.states import ACTIVE, MOVES, StudyState
 from service.store.database import Database
+from service.store.keywords import folded, keywords_of
 from service.store.tables import Study, TrialRow
 
 LEASE_SECONDS = 10.0
+_LEAST_OF_AN_ID = 6  # characters: fewer would match by chance
 
 
 class Superseded(ActuneError):
     """The study was stopped, deleted or handed to another driver."""
+
+
+class Reader(NamedTuple):
+    id: str
+    name: str
+    state: str
+    paths: list[str]
 
 
 def find(session: Session, id: str, whole: bool = False, lock: bool = False) -> Study:
@@ -72,6 +81,7 @@ def _move(session: Session, study: Study, move: str, reason: str | None) -> None
             _restate(session, study.id, [TrialState.CANCELLED], TrialState.PENDING)
     study.state, study.reason = end, reason and reason.replace("\0", "")
     study.finished_at = time.time() if end.is_finished() else None
+    study.recommendation = None
     study.version += 1
 
 
@@ -82,6 +92,7 @@ class StudyStore:
     def add(self, **fields: Any) -> Study | None:
         """None if its idempotency key has been used meanwhile."""
         study = Study(state=StudyState.QUEUED, created_at=time.time(), **fields)
+        study.keywords = keywords_of(study)
         try:
             with self._session(writes=True) as session:
                 session.add(study)
@@ -99,10 +110,14 @@ class StudyStore:
         with self._session() as session:
             return session.scalar(query.options(undefer_group("whole")))
 
-    def page(self, before: int | None, limit: int, state: str | None) -> list[Study]:
-        """Newest first."""
+    def page(self, before: int | None, limit: int, state: str | None, search: str = "") -> list[Study]:
+        """Newest first. Each word of `search` must be in a study's name, data set, model, state or id."""
         query = select(Study).order_by(Study.sequence.desc()).limit(limit)
         query = query if before is None else query.where(Study.sequence < before)
+        searched = Study.keywords + " " + Study.state
+        for word in folded(search).split():
+            is_id = Study.id.startswith(word, autoescape=True) if len(word) >= _LEAST_OF_AN_ID else false()
+            query = query.where(searched.contains(word, autoescape=True) | is_id)
         with self._session() as session:
             return list(session.scalars(query.where(Study.state == state) if state else query))
 
@@ -129,6 +144,25 @@ class StudyStore:
             _move(session, study, move, reason)
             for name, value in fields.items():
                 setattr(study, name, value)
+
+    def rename(self, id: str, name: str) -> None:
+        with self._session(writes=True) as session:
+            study = find(session, id, whole=True, lock=True)
+            study.name, study.spec = name, study.spec | {"name": name}
+            study.keywords = keywords_of(study)
+            study.version += 1  # its leaderboard bears its name
+
+    def keep_recommendation(self, id: str, version: int, recommendation: dict[str, Any]) -> None:
+        """Unless the study has changed since that `version`."""
+        unchanged = update(Study).where(Study.id == id, Study.version == version)
+        with self._session(writes=True) as session:
+            session.execute(unchanged.values(recommendation=recommendation))
+
+    def readers(self) -> list[Reader]:
+        """The studies that read files of the user's own, newest first."""
+        query = select(Study.id, Study.name, Study.state, Study.paths).order_by(Study.sequence.desc())
+        with self._session() as session:
+            return [Reader(*row) for row in session.execute(query) if row.paths]
 
     def delete(self, id: str) -> None:
         with self._session(writes=True) as session:

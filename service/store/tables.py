@@ -30,6 +30,13 @@ class Study(Base):
     resources: Mapped[dict[str, Any]]  # for each trial; what the spec left open is filled at the first start
     version: Mapped[int] = mapped_column(default=0)  # rises whenever a conclusion could change
 
+    # So that a list, a search or a look for a file's users need not read the large columns.
+    dataset: Mapped[str] = mapped_column(server_default="")  # its path, if it has one, or its name
+    model: Mapped[str] = mapped_column(server_default="")
+    keywords: Mapped[str] = mapped_column(server_default="")  # `folded`, from the name, the data set and the model
+    paths: Mapped[list[Any]] = mapped_column(server_default="[]")  # the files and folders that it reads
+    recommendation: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))  # once it has finished
+
     spec: Mapped[dict[str, Any]] = mapped_column(deferred=True, deferred_group="whole")
     design: Mapped[dict[str, Any]] = mapped_column(deferred=True, deferred_group="whole")
     sources: Mapped[dict[str, Any]] = mapped_column(deferred=True, deferred_group="whole")  # data, plug-ins
@@ -74,6 +81,17 @@ class Learned(Base):
 
     trial_id: Mapped[str] = mapped_column(ForeignKey("trials.id", ondelete="CASCADE"), primary_key=True)
     summary: Mapped[dict[str, Any]]
+
+
+class Log(Base):
+    """What one of a study's Ray Jobs printed."""
+
+    __tablename__ = "logs"
+
+    study_id: Mapped[str] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True)
+    attempt: Mapped[int] = mapped_column(primary_key=True)
+    job: Mapped[str]
+    text: Mapped[str]
 
 
 class Token(Base):

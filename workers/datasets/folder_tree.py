@@ -13,7 +13,7 @@ from actune.options import show
 from workers.datasets.source import is_hidden
 
 # Those that cannot be decoded are listed too, so that they are an error rather than left out.
-_SUFFIXES = (
+PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"),
     *(".pbm", ".avif", ".heic", ".heif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".dcm"),
 )
@@ -82,7 +82,7 @@ class _Scan:
                     children.append(child)
                 else:
                     self.empty.append(place)
-            elif entry_name.lower().endswith(_SUFFIXES):
+            elif entry_name.lower().endswith(PICTURE_SUFFIXES):
                 images.append(entry.path)
             else:
                 self.other_files.setdefault(Path(entry_name).suffix.lower(), []).append(place)

@@ -10,6 +10,7 @@ from actune.errors import DataError
 from actune.home import data_dir as data_dir
 from actune.options import show
 from workers.datasets.source import is_hidden
+from workers.datasets.uploaded import FOLDER, Upload
 
 _DEEPEST = 32
 
@@ -29,6 +30,20 @@ def files_below(folder: Path, root: Path | None = None, depth: int = 0) -> Itera
             yield entry
 
 
+def _fetch_if_uploaded(path: Path, root: Path) -> None:
+    storage = os.environ.get("ACTUNE_STORAGE")
+    if not storage or root / FOLDER not in path.parents:
+        return
+    from workers.datasets.upload_copies import fetch  # it loads pyarrow
+    from workers.storage import Storage
+
+    upload = Upload(path.relative_to(root / FOLDER).parts[0])
+    try:
+        fetch(Storage(storage if "://" in storage else str(Path(storage).resolve())), upload)
+    except OSError as error:
+        raise DataError(f"cannot fetch the upload {show(upload.name)} from ACTUNE_STORAGE: {error}") from error
+
+
 @dataclass(frozen=True)
 class Location:
     path: Path
@@ -41,6 +56,7 @@ class Location:
             resolved = (root / path).resolve()
             if confined and not resolved.is_relative_to(root):
                 raise DataError(f"{show(path)} is outside ACTUNE_DATA_DIR")
+            _fetch_if_uploaded(resolved, root)
             if not resolved.exists():
                 raise DataError(f"{show(path)} does not exist" + (" in ACTUNE_DATA_DIR" if confined else ""))
         except (OSError, ValueError, RuntimeError) as error:

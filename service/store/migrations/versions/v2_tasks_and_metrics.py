@@ -1,10 +1,15 @@
-"""Studies name their task and metric, and trials their fold. Until now, every study was judged by accuracy."""
+"""Studies name their task and metric, and trials their fold. Until now, every study was judged by accuracy.
+
+Studies also gain their logs, and the columns by which they are listed and searched.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+
+from service.store.keywords import keywords
 
 revision = "2"
 down_revision = "1"
@@ -71,7 +76,38 @@ def _upgrade_learned(row: Document) -> None:
     row["summary"]["picture"] = regions and {"kind": "regions", **regions}
 
 
+def _label_study(row: Document) -> None:
+    data = row["sources"]["dataset"]
+    row["dataset"], row["model"] = data.get("path", data["name"]), row["design"]["arms"][0]["model"]["name"]
+    row["keywords"] = keywords(row["name"], data["name"], row["dataset"], row["model"])
+    row["paths"] = [data["path"]] if "path" in data else []
+
+
+def _add_labels() -> None:
+    texts = ("dataset", "model", "keywords")
+    for name in texts:
+        op.add_column("studies", sa.Column(name, sa.Text, nullable=False, server_default=""))
+    op.add_column("studies", sa.Column("paths", sa.JSON, nullable=False, server_default="[]"))
+    op.add_column("studies", sa.Column("recommendation", sa.JSON))
+    studies = _table("studies", "id", "design", "sources", "paths")
+    for name in ("name", *texts):
+        studies.append_column(sa.column(name, sa.Text))
+    _rewrite(studies, _label_study)
+
+
+def _add_logs() -> None:
+    op.create_table(
+        "logs",
+        sa.Column("study_id", sa.Text, sa.ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("attempt", sa.Integer, primary_key=True),
+        sa.Column("job", sa.Text, nullable=False),
+        sa.Column("text", sa.Text, nullable=False),
+    )
+
+
 def upgrade() -> None:
+    _add_labels()
+    _add_logs()
     op.add_column("trials", sa.Column("fold", sa.Integer, nullable=False, server_default="0"))
     _rewrite(_table("studies", "id", "spec", "design", "sources", "execution"), _upgrade_study)
     _rewrite(_table("learned", "trial_id", "summary"), _upgrade_learned)

@@ -2,29 +2,19 @@
 
 import { h, slot } from "../parts/dom.js";
 import { heading } from "../parts/widgets.js";
-import { chosenRow, kindMenu } from "./choices.js";
+import { chosenRow } from "./choices.js";
 import { columnChecklist, columnMenu, columnsIn } from "./columns.js";
 import { textFields } from "./fields.js";
-import { problemPlace } from "./problems.js";
+import { samplePlace } from "./sample.js";
+import { source } from "./source.js";
 import { understood } from "./understood.js";
 
-const MENUS = ["target", "group"];
+const MENUS = ["target", "group", "time"];
 const LISTS = ["ignore"];
 const RARE_LISTS = ["keep", "categorical", "text"];
 
 function settingsWhere(row, test) {
   return Object.fromEntries(Object.entries(row?.settings ?? {}).filter(([name, setting]) => test(name, setting)));
-}
-
-// Where the data comes from: its kind, and what that kind cannot do without, such as a path.
-function source(form, row) {
-  const required = settingsWhere(row, (_, setting) => setting.required);
-  return [
-    kindMenu(form, "dataset", form.catalog.datasets, !form.draft.get("dataset") && "choose the data"),
-    row && h("p.muted", {}, row.help),
-    h("div.fields.roomy", {}, textFields(form, "dataset", required)),
-    problemPlace("dataset"),
-  ];
 }
 
 function usualPicks(form, row, columns) {
@@ -40,12 +30,13 @@ function rarePicks(form, row, columns) {
   return h("div.fields", {}, row?.settings.target?.length && list("target", { hasMenu: true }), lists);
 }
 
-export function dataCard(form) {
+export function dataCard(form, dropZone) {
   const row = chosenRow(form, "dataset", form.catalog.datasets);
   const picked = [...MENUS, ...LISTS, ...RARE_LISTS];
   const usual = slot("div", (columns) => usualPicks(form, row, columns));
   const rare = slot("div", (columns) => rarePicks(form, row, columns));
   const summary = slot("div", (preview) => understood(preview, form.catalog.metrics));
+  const sample = samplePlace(form);
   const others = settingsWhere(row, (name, setting) => !setting.required && !picked.includes(name));
 
   function show(answer) {
@@ -56,11 +47,12 @@ export function dataCard(form) {
     const chosen = columns && picked.map((name) => form.draft.get(`dataset.${name}`));
     usual.show(columns, chosen);
     rare.show(columns, chosen);
+    sample.refresh();
     summary.show(answer.data && answer);
   }
   show({});
   return {
-    node: h("section.card", {}, heading("Data"), source(form, row), usual, summary),
+    node: h("section.card", {}, heading("Data"), dropZone, source(form, row), sample.node, usual, summary),
     more: row && [h("div.fields", {}, textFields(form, "dataset", others)), rare],
     show,
   };

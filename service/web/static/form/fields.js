@@ -21,7 +21,8 @@ export function textField(form, path, setting, edited = () => {}) {
   const input = h("input", {
     name: path,
     value: typed(form.draft.get(path)),
-    placeholder: typed(setting.default),
+    placeholder: typed(setting.default) || setting.example,
+    spellcheck: "false",
     title: setting.help,
     list: words.length > 0 && `words-${path}`,
     autocomplete: "off",
@@ -31,15 +32,27 @@ export function textField(form, path, setting, edited = () => {}) {
   return [labelled(path, input), words.length > 0 && suggestions];
 }
 
+// Unticked, it leaves the setting out.
+export function tickBox(form, path, title) {
+  function onchange() {
+    form.draft.set(path, input.checked || undefined);
+    form.changed();
+  }
+  const input = h("input", { type: "checkbox", name: path, checked: form.draft.get(path) === true, onchange });
+  return h("div", {}, h("label.tick", {}, input, title), problemPlace(path));
+}
+
 export function textFields(form, path, settings, edited) {
   return Object.entries(settings).map(([name, setting]) => textField(form, `${path}.${name}`, setting, edited));
 }
 
-// `options` are [value, text] pairs. A value that they lack, as from a pasted spec, is shown all the same.
+// `options` are [value, text], and perhaps a group's title. A value that they lack, as from a pasted spec, is shown too.
 export function menu(path, options, chosen, pick) {
   const known = options.some(([value]) => value === chosen);
   const all = known ? options : [...options, [chosen, chosen]];
-  const items = all.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  const item = ([value, text]) => h("option", { value, selected: value === chosen }, text);
+  const group = ([label, own]) => (label ? h("optgroup", { label }, own.map(item)) : own.map(item));
+  const items = [...Map.groupBy(all, (option) => option[2])].map(group);
   return h("select", { name: path, onchange: ({ target }) => pick(target.value) }, items);
 }
 

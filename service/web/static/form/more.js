@@ -4,13 +4,16 @@ import { h } from "../parts/dom.js";
 import { spaced } from "../parts/format.js";
 import { heading } from "../parts/widgets.js";
 import { choice, choiceList } from "./choices.js";
-import { menuField, textField, textFields } from "./fields.js";
+import { menuField, textField, textFields, tickBox } from "./fields.js";
 import { sectionSettings, studySettings } from "./schema.js";
 import { typed } from "./values.js";
 
 const FROM_DATA = ["", "from the data"];
 const RANGES = "A range, such as 0.01..0.3 log, or choices, such as 64 | 128, are tuned for each arm.";
-const EVIDENCE = "An empty field takes its default. Seeds may be a number, or a range such as 5..40.";
+const EVIDENCE =
+  "With seeds of 5..40, every arm gets 5, and up to 40 until it is settled; one number is exact. " +
+  "The margin is the least difference that matters, in the metric's units: 0.01 is one point of accuracy.";
+export const FROZEN = "If a learned activation wins, train it frozen too, to see whether learning made the gain";
 
 function card(title, help, ...content) {
   return h("section.card", {}, heading(title, help), content);
@@ -69,7 +72,10 @@ export function showTrainingDefaults(node, preview) {
 
 export function moreCards(form, dataFields) {
   const { activations, models } = form.catalog;
-  const seeds = { kind: "integer", bounds: true };
+  const automatic = { example: "from the data" };
+  const changes = { seeds: { kind: "integer", bounds: true }, folds: automatic, margin: automatic };
+  const evidence = ownFields(form, ["seeds", "folds", "margin", "seed"], changes);
+  const arms = choiceList(form, "activations", activations, "Add an activation", [["Type a formula", "formula"]]);
   const own = "the model's own activations";
   const references = choiceList(form, "references", models, "Add a model");
   const machine = [sectionFields(form, "resources"), sectionFields(form, "limits")];
@@ -77,11 +83,11 @@ export function moreCards(form, dataFields) {
     card("Task", null, fields(taskFields(form), ownFields(form, ["mode"]))),
     dataFields && card("Reading the data", null, dataFields),
     card("Model", null, choice(form, "model", models, { otherwise: "one that suits the data" })),
-    card("Activations", null, choiceList(form, "activations", activations, "Add an activation")),
+    card("Activations", null, arms),
     placementsCard(form),
     card("Training", RANGES, fields(trainingFields(form))),
     card("Tuning", null, fields(sectionFields(form, "search"))),
-    card("Evidence", EVIDENCE, fields(ownFields(form, ["seeds", "folds", "margin", "seed"], { seeds }))),
+    card("Evidence", EVIDENCE, fields(evidence), tickBox(form, "frozen_control", FROZEN)),
     card("Baseline", null, choice(form, "baseline", activations, { otherwise: own })),
     card("Reference models", "Trained on the same seeds and splits.", references),
     card("Running", null, fields(ownFields(form, ["priority", "precision"]), machine)),

@@ -2,6 +2,8 @@
 
 import { h, fill } from "../parts/dom.js";
 
+const QUOTED = 24; // characters after a mistake, as in actune/formulas/parser.py
+
 export function problemPlace(path) {
   return h("div.error", { "data-path": path, id: `problem-${path}`, hidden: true });
 }
@@ -14,6 +16,18 @@ function placeFor(places, field) {
 
 function controlOf(form, place) {
   return form.querySelector(`[name="${CSS.escape(place.dataset.path)}"]`);
+}
+
+// A mistake in a formula names its position and quotes the text there. It is shown as the formula with that marked.
+function explained(message, control) {
+  const [, position, rest] = message.match(/^at position (\d+) \((.*)$/s) ?? [];
+  if (!position || !control?.value) return h("p", {}, message);
+  const text = [...control.value.trim()];
+  const after = text.slice(position - 1, position - 1 + QUOTED).join("");
+  const problem = rest.split(`>>>${after.trimEnd()}): `)[1];
+  const mark = h("mark", {}, text[position - 1] ?? " ");
+  const formula = h("pre", {}, text.slice(0, position - 1).join(""), mark, text.slice(position).join(""));
+  return [formula, h("p", {}, problem ? `At position ${position}: ${problem}` : message)];
 }
 
 export function unfold(node) {
@@ -29,11 +43,11 @@ export function showProblems(form, errors) {
   const byPlace = Map.groupBy(errors, (error) => placeFor(places, error.field));
   for (const place of places) {
     const own = byPlace.get(place) ?? [];
-    fill(place, own.map((error) => h("p", {}, error.message)));
+    const control = controlOf(form, place);
+    fill(place, own.map((error) => explained(error.message, control)));
     place.hidden = !own.length;
     if (own.length) unfold(place);
     // A menu offers only what is valid: its complaints are about a file or a setting.
-    const control = controlOf(form, place);
     if (!control?.matches(".kinds")) control?.setAttribute("aria-invalid", own.length > 0);
   }
   const loose = (byPlace.get(undefined) ?? []).map(({ field, message }) => (field ? `${field}: ${message}` : message));

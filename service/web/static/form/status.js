@@ -1,7 +1,7 @@
 // What stands beside the button: the study's size, what is doubtful about it, or what is wrong with it.
 
 import { h } from "../parts/dom.js";
-import { counted, spaced } from "../parts/format.js";
+import { count, counted, duration, spaced } from "../parts/format.js";
 import { goTo } from "./problems.js";
 
 // Studies that are valid, but hardly what was meant.
@@ -16,16 +16,24 @@ export function doubtsAbout(spec, preview) {
   return doubts;
 }
 
-function seedsOf({ seeds }) {
-  return typeof seeds === "number" ? counted(seeds, "seed") : `${seeds.min} to ${seeds.max} seeds`;
+function seedsOf({ least_seeds: least, seeds: most }) {
+  return least === most ? counted(most, "seed") : `${least} to ${most} seeds`;
+}
+
+function timeOf({ seconds, cores, trials, likely_trials: likely }) {
+  const time = seconds != null && `About ${duration(seconds)} on ${counted(cores, "CPU core")}.`;
+  const most = likely < trials && `If no arm is settled early, there are ${count(trials)} trials.`;
+  return [time, most].filter(Boolean).join(" ");
 }
 
 export function sizeOf(preview) {
+  const trials = `${preview.likely_trials < preview.trials ? "About " : ""}${counted(preview.likely_trials, "trial")}`;
   const arms = counted(preview.arms.length, "arm");
   const network = `${preview.model.name} with ${counted(preview.sites.length, "site")}`;
   const names = new Set(preview.arms.map(({ arm }) => arm.replace(/@[^@]*$/, "")));
   return [
-    h("p", {}, h("b", {}, counted(preview.trials, "trial")), `: ${arms}, ${seedsOf(preview)}, on ${network}.`),
+    h("p", {}, h("b", {}, trials), `: ${arms}, ${seedsOf(preview)}, on ${network}.`),
+    h("p", {}, timeOf(preview)),
     h("p.muted.wide-only", {}, [...names].join(" · ")),
   ];
 }

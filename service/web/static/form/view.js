@@ -7,7 +7,9 @@ import { dataCard } from "./data.js";
 import { Draft } from "./draft.js";
 import { moreCards, showTrainingDefaults } from "./more.js";
 import { followAddress, originCard, ownChanges, pasteBox } from "./origin.js";
+import { loadStored } from "./source.js";
 import { submissionPanel } from "./submission.js";
+import { dropZone } from "./upload.js";
 
 const MORE = "More: task, model, activations, training, seeds";
 const MAY_NOT_QUEUE = "Your token may only read. You can write and check a study here, but not queue it.";
@@ -19,6 +21,7 @@ export function formView(presetName) {
   const more = h("details.more", { hidden: true, open: form.draft.unfolded }, h("summary", {}, MORE), rest);
   const changes = slot("p.muted", (...state) => ownChanges(form, ...state));
   const paste = pasteBox(form);
+  const drop = dropZone(form);
   const panel = submissionPanel(form, checked);
   let data;
 
@@ -31,15 +34,16 @@ export function formView(presetName) {
     showTrainingDefaults(rest, answer);
   }
   function rebuild(focus) {
-    data = dataCard(form);
-    fill(first, originCard(form, changes, paste), data.node);
+    data = dataCard(form, drop.node);
+    fill(first, data.node, originCard(form, changes, paste));
     fill(rest, moreCards(form, data.more));
     more.hidden = false;
     form.node.querySelector(`[name="${focus}"]`)?.focus({ preventScroll: true });
     changed();
   }
   async function refresh() {
-    [form.catalog, form.schema] = await Promise.all([api("catalog"), api("schema")]);
+    [form.catalog, form.schema] = await Promise.all([api("catalog"), api("schema"), loadStored(form)]);
+    drop.showLimit();
     await followAddress(form, presetName);
     rebuild();
     return false;
@@ -51,7 +55,7 @@ export function formView(presetName) {
   more.ontoggle = () => form.draft.save({ unfolded: more.open });
   form.node = h(
     "div",
-    { role: "form", "aria-label": "New study", onkeydown },
+    { role: "form", "aria-label": "New study", onkeydown, ...drop.listeners },
     h("h1", {}, "New study"),
     READ_ONLY && h("p.card.warning", {}, MAY_NOT_QUEUE),
     h("div.layout", {}, h("div", {}, first, more), panel.node),

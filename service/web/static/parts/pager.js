@@ -19,6 +19,10 @@ export class Pager {
     return { ...(await api(`${path}?${query}`)), before };
   }
 
+  restart() {
+    this.turn([]);
+  }
+
   turn(cursors) {
     this.cursors = cursors;
     remember(this.key, cursors.join("-"));

@@ -3,15 +3,18 @@
 import { h } from "./dom.js";
 import { duration } from "./format.js";
 
+// Arms that are settled get no more seeds, so a study usually ends well short of its `total`.
 export function progressOf({ state, position, progress }) {
-  const parts = [`${progress.finished} of ${progress.total} trials`];
+  const expected = Math.max(progress.finished, progress.likely ?? progress.total);
+  const parts = [`${progress.finished} of ${expected < progress.total ? "about " : ""}${expected} trials`];
   for (const kind of ["pruned", "diverged", "failed"]) {
     if (progress[kind]) parts.push(`${progress[kind]} ${kind}`);
   }
   if (position) parts.push(`number ${position} in the queue`);
   if (progress.phase) parts.push(progress.phase);
   if (state === "running" && progress.seconds_left) parts.push(`about ${duration(progress.seconds_left)} left`);
-  const bar = h("progress", { value: progress.finished, max: progress.total, "aria-label": "Trials finished" });
+  if (state === "queued" && progress.seconds_left) parts.push(`about ${duration(progress.seconds_left)} to run`);
+  const bar = h("progress", { value: progress.finished, max: expected, "aria-label": "Trials finished" });
   return [state !== "completed" && bar, h("span.muted", {}, parts.join(" · "))];
 }
 
@@ -20,6 +23,8 @@ export function dashboardLink(cluster, path, text) {
   return h("a", { href, target: "_blank", rel: "noreferrer", title: cluster.dashboard_sign_in }, text);
 }
 
+// A cluster forgets its jobs when it restarts, so only a running study's is sure to be there.
 export function jobLink(study, cluster, text) {
-  return study.job && cluster?.ready && dashboardLink(cluster, `/#/jobs/${study.job}`, text);
+  const isThere = study.state === "running" && study.job && cluster?.ready;
+  return isThere && dashboardLink(cluster, `/#/jobs/${study.job}`, text);
 }

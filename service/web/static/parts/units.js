@@ -37,6 +37,11 @@ export function interval(units, low, high) {
   return low == null ? "" : `${difference(units, low)} to ${difference(units, high)}`;
 }
 
+// The size of a difference, with its unit.
+export function amount(units, value) {
+  return `${written(units, Math.abs(value), 3, "")} ${units.unit}`.trim();
+}
+
 // A score or a difference, signed so that more is better.
 export function gain(units, value) {
   return units.direction === "higher" ? value : -value;

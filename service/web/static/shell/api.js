@@ -2,6 +2,9 @@
 
 import { REPORT, embedded } from "./report.js";
 
+const PAGE_HEADER = "X-Actune-Page";
+const AWAY = "The server is not answering.";
+
 export class Refusal extends Error {
   constructor(message, status = 0, errors = []) {
     super(message);
@@ -10,24 +13,52 @@ export class Refusal extends Error {
   }
 }
 
+function outcome(status, answer) {
+  if (status === 401) location.reload(); // to the sign-in page, at the same address
+  if (status >= 400) throw new Refusal(answer.detail, status, answer.errors);
+  return answer;
+}
+
+function contentOf(response) {
+  if (response.status === 204) return null;
+  return response.ok && response.headers.get("Content-Type").startsWith("text/") ? response.text() : response.json();
+}
+
 // A body that is text is sent as it is, and any other as JSON.
 export async function request(url, method = "GET", body = undefined, headers = {}) {
   const options = {
     method,
     body: typeof body === "string" ? body : JSON.stringify(body),
-    headers: { "X-Actune-Page": "1", ...headers },
+    headers: { [PAGE_HEADER]: "1", ...headers },
   };
   let response;
   let answer;
   try {
     response = await fetch(url, options);
-    answer = response.status === 204 ? null : await response.json();
+    answer = await contentOf(response);
   } catch {
-    throw new Refusal("The server is not answering.");
+    throw new Refusal(AWAY);
   }
-  if (response.status === 401) location.reload(); // to the sign-in page, at the same address
-  if (!response.ok) throw new Refusal(answer.detail, response.status, answer.errors);
-  return answer;
+  return outcome(response.status, answer);
+}
+
+// Unlike fetch, XMLHttpRequest tells how much has been sent. `signal` cancels it, and the answer is then null.
+export async function sendFile(path, file, onprogress, signal) {
+  const sending = new XMLHttpRequest();
+  sending.open("PUT", `api/v1/${path}`);
+  sending.setRequestHeader(PAGE_HEADER, "1");
+  sending.setRequestHeader("Content-Type", "application/octet-stream");
+  sending.responseType = "json";
+  sending.upload.onprogress = ({ loaded }) => onprogress(loaded);
+  signal.onabort = () => sending.abort();
+  await new Promise((resolve) => {
+    sending.onloadend = resolve;
+    sending.send(file);
+  });
+  if (signal.aborted) return null;
+  if (!sending.status) throw new Refusal("The upload was cut off. Nothing of it was kept.");
+  if (!sending.response) throw new Refusal(`A proxy refused the upload, with status ${sending.status}.`);
+  return outcome(sending.status, sending.response);
 }
 
 export async function api(path, ...rest) {

@@ -4,6 +4,7 @@ import { releaseCharts } from "../charts/chart.js";
 import { formView } from "../form/view.js";
 import { comparisonView } from "../studies/comparison.js";
 import { studiesView } from "../studies/list.js";
+import { logView } from "../study/log.js";
 import { studyView } from "../study/view.js";
 import { trialView } from "../trial/view.js";
 import { address } from "./address.js";
@@ -17,6 +18,7 @@ function viewAt({ kind, id }) {
   if (kind === "trials" && id) return trialView(id);
   if (REPORT) return studyView(REPORT.study);
   if (kind === "studies" && id) return studyView(id);
+  if (kind === "logs" && id) return logView(id);
   if (kind === "new") return formView(id);
   if (kind === "compare") return comparisonView();
   return studiesView();

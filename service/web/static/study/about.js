@@ -16,11 +16,10 @@ const EXPORTS = {
   curves: "Curves",
   optuna: "Optuna",
   tensorboard: "TensorBoard",
-  model: "First row's model",
 };
 
-function downloads(study, hasModel) {
-  const offered = Object.entries(EXPORTS).filter(([format]) => format !== "model" || hasModel);
+function downloads(study, firstArm) {
+  const offered = Object.entries({ ...EXPORTS, ...(firstArm && { model: `Model of ${firstArm}` }) });
   const link = ([format, text]) => h("a", { href: `api/v1/studies/${study.id}/export?format=${format}` }, text);
   return h("p.row", {}, "Download:", offered.map(link));
 }
@@ -29,18 +28,19 @@ export function judgedBy({ task, units }) {
   return `${spaced(task)}, judged by ${units.label} (${whichWay(units)})`;
 }
 
-export function aboutCard(study, hasModel) {
+// `firstArm` names the leaderboard's first row, if that has a model.
+export function aboutCard(study, firstArm) {
   const { data, hardware, numerics, versions } = study.execution;
   return [
     heading("About this study"),
     facts({
       Submitted: `${moment(study.created_at)} by ${study.submitted_by}`,
       Task: judgedBy(study),
-      Data: data && `${study.spec.dataset.name}: ${settings(data.sizes)}; fingerprint ${data.fingerprint}`,
+      Data: data && `${study.dataset}: ${settings(data.sizes)}; fingerprint ${data.fingerprint}`,
       Hardware: hardware && `${hardware.name}, ${numerics.precision}`,
       Versions: settings(versions),
     }),
     h("details", {}, h("summary", {}, "Spec"), code(yaml(study.spec))),
-    !REPORT && downloads(study, hasModel),
+    !REPORT && downloads(study, firstArm),
   ];
 }

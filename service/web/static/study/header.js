@@ -34,17 +34,19 @@ function buttonFor(study, { text, run }) {
   });
 }
 
-function links({ id }) {
+function links({ id }, rename) {
   return [
+    h("a", { href: `#/logs/${id}` }, "Log"),
+    actionButton("button.link.changes", "Rename", rename),
     h("a.changes", { href: `#/new?copy=${id}` }, "Copy into the form"),
     h("a", { href: `#/compare?a=${id}` }, "Compare with another"),
   ];
 }
 
-export function studyHeader(study, cluster) {
+export function studyHeader(study, cluster, rename) {
   const possible = ACTIONS.filter((action) => action.from.includes(study.state));
   const buttons = possible.map((action) => buttonFor(study, action));
-  const elsewhere = h("span.row.muted", {}, jobLink(study, cluster, "Ray job"), links(study));
+  const elsewhere = h("span.row.muted", {}, jobLink(study, cluster, "Ray job"), links(study, () => rename(study)));
   return [
     h("div.row", {}, h("h1", {}, study.name), stateTag(study.state), h("span.spacer"), buttons),
     h("p.row", {}, progressOf(study), !REPORT && elsewhere),

@@ -3,12 +3,13 @@
 import { h } from "../parts/dom.js";
 import { capitalised, count, pValue, seconds, settings } from "../parts/format.js";
 import { table, wrapped } from "../parts/table.js";
-import { difference, interval, score, scoreHeading, whichWay } from "../parts/units.js";
+import { amount, difference, interval, score, scoreHeading, whichWay } from "../parts/units.js";
 import { extent, verdictTag } from "../parts/verdicts.js";
 import { code, heading } from "../parts/widgets.js";
 
-function armCell(row) {
+function armCell(row, recommended) {
   const details = [
+    row.arm === recommended && "recommended",
     ["baseline", "finalist"].includes(row.role) && row.activation,
     row.role !== "finalist" && settings(row.params),
     row.barely_moved && "barely moved",
@@ -25,7 +26,7 @@ function verdictCell(row, units) {
   return [verdictTag(row, units), advice && h("span.muted.wide-only", {}, advice)];
 }
 
-function intervalCell(row, units, low, high) {
+function intervalCell(row, { units, margin }, low, high) {
   const share = (value) => (high === low ? 0.5 : (value - low) / (high - low));
   const at = (value) => Math.min(100, Math.max(0, 4 + 92 * share(value)));
   const known = row.delta_low != null;
@@ -34,6 +35,7 @@ function intervalCell(row, units, low, high) {
   return h(
     `div.interval.${row.verdict}`,
     { role: "img", "aria-label": text, title: text },
+    margin && h("i.margin", { style: `left:${at(-margin)}%;right:${100 - at(margin)}%` }),
     h("i.zero", { style: `left:${at(0)}%` }),
     known && h("i.span", { style: `left:${at(row.delta_low)}%;right:${100 - at(row.delta_high)}%` }),
     row.delta != null && h("i.point", { style: `left:${at(row.delta)}%` }),
@@ -49,14 +51,15 @@ export function differenceTitle(units) {
   return units.unit ? `Difference, ${units.unit}` : "Difference";
 }
 
-function columnsOf({ rows, units }) {
-  const low = Math.min(0, ...extent(rows));
-  const high = Math.max(0, ...extent(rows));
+function columnsOf(board) {
+  const { rows, units, margin, recommendation } = board;
+  const low = Math.min(-margin, ...extent(rows));
+  const high = Math.max(+margin, ...extent(rows));
   return [
     { title: "#", kind: "number.wide-only", cell: (row) => (row.runs ? row.rank : "") },
-    { title: "Arm", cell: armCell },
+    { title: "Arm", cell: (row) => armCell(row, recommendation.arm) },
     { title: "Verdict", cell: (row) => verdictCell(row, units) },
-    { title: "Against the baseline", kind: "wide-only", cell: (row) => intervalCell(row, units, low, high) },
+    { title: "Against the baseline", kind: "wide-only", cell: (row) => intervalCell(row, board, low, high) },
     { title: differenceTitle(units), kind: "number", cell: (row) => differenceCell(row, units) },
     { title: "p", kind: "number", cell: (row) => pValue(row.p_value) },
     { title: scoreHeading(units, "Val"), kind: "number", cell: (row) => score(units, row.val_score) },
@@ -73,13 +76,22 @@ function notesOf(rows) {
   return noted.length > 0 && h("details", {}, h("summary", {}, "Notes and code for each arm"), noted.map(note));
 }
 
+// A study of the first release has no margin, and keeps the order that it had then.
+function helpFor({ units, margin }) {
+  const order = margin ? "Ordered by verdict, and then by gain" : `Ranked by validation ${units.label}`;
+  const sentences = [
+    `${order}; judged on test data.`,
+    `${capitalised(whichWay(units))}.`,
+    "Each difference from the baseline has its 95% interval, over seeds and test examples.",
+    margin && `The margin is ${amount(units, margin)}: an arm whose interval lies within it is equivalent.`,
+    "p is corrected for the number of comparisons.",
+  ];
+  return sentences.filter(Boolean).join(" ");
+}
+
 export function leaderboardCard(board) {
-  const help =
-    `Ranked by validation ${board.units.label}, judged on test data. ${capitalised(whichWay(board.units))}. ` +
-    "Each difference from the baseline has its 95% interval, over seeds and test examples; " +
-    "p is corrected for the number of arms.";
   return [
-    heading(board.provisional ? "Leaderboard (provisional)" : "Leaderboard", help),
+    heading(board.provisional ? "Leaderboard (provisional)" : "Leaderboard", helpFor(board)),
     table("Leaderboard", columnsOf(board), board.rows, ".board"),
     notesOf(board.rows),
   ];

@@ -11,6 +11,7 @@ import { pictureCard } from "../trial/picture.js";
 import { answerCard, picturedRow } from "./answer.js";
 import { heatCard } from "./heat.js";
 import { leaderboardCard } from "./leaderboard.js";
+import { learningCard } from "./learning.js";
 
 const MOST_PLACEMENTS_BESIDE = 4; // with more, the heat map takes a whole row
 
@@ -21,9 +22,11 @@ async function bestRun(board) {
   return { arm: row.arm, training: trial.training, picture: learned.picture };
 }
 
-export function resultsSection(path) {
+// `belowAnswer` is a node that stands between the recommendation and the evidence.
+export function resultsSection(path, belowAnswer) {
   const answer = slot("section.card.answer", answerCard);
   const leaderboard = slot("section.card", leaderboardCard);
+  const learning = slot("section.card", learningCard);
   const heat = slot("section.card", heatCard);
   const picture = slot("div.holder", pictureCard);
   const curveName = picker("Curve", "curve", draw);
@@ -43,6 +46,7 @@ export function resultsSection(path) {
     const [board, placement] = await Promise.all([api(`${path}/leaderboard`), api(`${path}/placement`)]);
     answer.show(board, placement);
     leaderboard.show(board);
+    learning.show(board);
     heat.show(board);
     heat.classList.toggle("wide", new Set(board.rows.map((row) => row.placement)).size > MOST_PLACEMENTS_BESIDE);
     const [armCurves, best] = await Promise.all([api(`${path}/curves`), bestRun(board)]);
@@ -54,6 +58,7 @@ export function resultsSection(path) {
     draw();
     return board;
   }
-  const node = h("div", {}, answer, leaderboard, h("div.grid", {}, heat, picture, curves, cost, depth));
+  const figures = h("div.grid", {}, heat, picture, curves, cost, depth);
+  const node = h("div", {}, answer, belowAnswer, leaderboard, learning, figures);
   return { node, refresh };
 }

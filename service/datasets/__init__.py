@@ -1,0 +1,1 @@
+"""The data sets of a server's users: uploads, the list of what is there, and a look at each."""
