@@ -1,6 +1,7 @@
 """What a list says of a study, and which files it reads."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from actune import model_files
@@ -22,6 +23,11 @@ def dataset(study: Checked) -> str:
 def model(study: Checked) -> str:
     first = study.design.arms[0].model
     return ", ".join(_ids(first)) or str(first["name"])
+
+
+def name(study: Checked) -> str:
+    """For a study that was given none."""
+    return f"{Path(dataset(study)).name[-100:]} {study.design.arms[0].model['name']}".strip()
 
 
 def paths(study: Checked) -> list[str]:

@@ -127,7 +127,7 @@ class Studies:
         plan, spec = Plan("", checked.design), checked.spec
         return self.store.add(
             id=secrets.token_hex(6),
-            name=spec.name or f"{spec.dataset['name']} {checked.design.arms[0].model['name']}",
+            name=spec.name or labels.name(checked),
             priority=spec.priority,
             submitted_by=caller,
             idempotency_key=key,

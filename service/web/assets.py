@@ -1,5 +1,6 @@
 """The page's files. It is plain JavaScript modules; charts use the copy of plotly.js in the plotly package."""
 
+import hashlib
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,12 @@ FILES = {name: _STATIC / name for name in (*MODULES, "style.css")}
 FILES["plotly.js"] = _PLOTLY / "package_data" / "plotly.min.js"
 
 _environment = jinja2.Environment(loader=jinja2.PackageLoader("service.web"), autoescape=True)
+
+
+def edition() -> str:
+    """Changes whenever a file does. It is in the files' addresses, so that a browser may keep them for good."""
+    stamps = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, FILES.values())]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]
 
 
 def text(name: str) -> str:

@@ -10,7 +10,7 @@ from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 from actune.errors import NotFound
 from service.api.dependencies import Document, Running, body_of, cookie_name, holder_of, reader, signed_in
 from service.store.tokens import LIFETIMES, Caller
-from service.web.assets import FILES, MODULES, render
+from service.web.assets import FILES, MODULES, edition, render
 
 router = APIRouter()
 _HEADERS = {
@@ -43,7 +43,7 @@ async def page(request: Request, runtime: Running, token: str | None = None) -> 
         return _sign_in_page("That link has been used, or has expired." if token else None)
     if token:
         return RedirectResponse("./", 303, _HEADERS)
-    return HTMLResponse(render("page.html", modules=MODULES, caller=caller), headers=_HEADERS)
+    return HTMLResponse(render("page.html", modules=MODULES, static=f"static/@{edition()}", caller=caller), headers=_HEADERS)
 
 
 @router.post("/")
@@ -66,10 +66,10 @@ async def parse(document: Document) -> dict[str, Any]:
     return document
 
 
+@router.get("/static/@{edition}/{name:path}", dependencies=[Depends(reader)])
 @router.get("/static/{name:path}", dependencies=[Depends(reader)])
-async def static(name: str) -> FileResponse:
+async def static(name: str, edition: str | None = None) -> FileResponse:
     if name not in FILES:
         raise NotFound("there is no such file")
-    return FileResponse(
-        FILES[name], headers={"Cache-Control": "private, max-age=86400" if name == "plotly.js" else "no-cache"}
-    )
+    kept = "private, max-age=31536000, immutable" if edition else "no-cache"
+    return FileResponse(FILES[name], headers={"Cache-Control": kept})

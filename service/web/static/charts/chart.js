@@ -15,7 +15,7 @@ let loading;
 function loadPlotly() {
   if (window.Plotly) return Promise.resolve();
   loading ??= new Promise((onload) => {
-    const script = h("script", { src: "static/plotly.js", onload });
+    const script = h("script", { src: new URL("../plotly.js", import.meta.url), onload });
     script.onerror = () => {
       loading = undefined;
     };

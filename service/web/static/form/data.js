@@ -21,7 +21,7 @@ function usualPicks(form, row, columns) {
   const offered = (names) => names.filter((name) => row?.settings[name]);
   const menus = offered(MENUS).map((name) => columnMenu(form, name, row.settings[name], columns));
   const lists = offered(LISTS).map((name) => columnChecklist(form, name, row.settings[name], columns));
-  return h("div.fields.roomy", {}, menus, lists);
+  return h("div.fields.thirds", {}, menus, lists);
 }
 
 function rarePicks(form, row, columns) {

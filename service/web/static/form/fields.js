@@ -46,7 +46,7 @@ export function textFields(form, path, settings, edited) {
   return Object.entries(settings).map(([name, setting]) => textField(form, `${path}.${name}`, setting, edited));
 }
 
-// `options` are [value, text], and perhaps a group's title. A value that they lack, as from a pasted spec, is shown too.
+// `options` are [value, text] or [value, text, group]. A value that they lack, as from a pasted spec, is shown too.
 export function menu(path, options, chosen, pick) {
   const known = options.some(([value]) => value === chosen);
   const all = known ? options : [...options, [chosen, chosen]];

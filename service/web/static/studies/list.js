@@ -63,8 +63,9 @@ export function studiesView() {
   const pager = new Pager("page", 25, ["Newer", "Older"]);
   const load = slot("section.card", clusterCard);
   const list = slot("section.card", (page, cluster, search) => {
-    if (page.items.length || page.before) return [table("Studies", columnsOf(cluster), page.items), pager.buttons(page)];
-    return search ? h("p.empty", {}, `No study matches “${search}”.`) : welcome();
+    const nothing = search ? h("p.empty", {}, `No study matches “${search}”.`) : welcome();
+    if (!page.items.length && !page.before) return nothing;
+    return [table("Studies", columnsOf(cluster), page.items), pager.buttons(page)];
   });
 
   async function refresh() {
