@@ -78,12 +78,19 @@ class Look:
     def _settled_by(self, runs: int, alpha: float) -> bool:
         return self._verdict(abs(self.found.delta), self.found.reach(alpha, runs)) != "inconclusive"
 
-    def runs_to_settle(self, alpha: float) -> int | None:
-        """About how many in all, if the estimates held. None if no allowed number would do."""
+    def runs_to_settle(self, alpha: float, or_rule_out: bool = False) -> int | None:
+        """About how many in all, if the estimates held. None if no allowed number would do.
+
+        With `or_rule_out`, it is enough to show that the arm gains less than the margin.
+        """
         if self.reach is None:
             return None
-        counts = range(MOST_SEEDS + 1)
-        count = bisect.bisect_left(counts, True, self.found.runs + 1, key=lambda runs: self._settled_by(runs, alpha))
+
+        def suffice(runs: int) -> bool:
+            is_ruled_out = or_rule_out and self.gain + self.found.reach(alpha, runs) <= self.margin
+            return is_ruled_out or self._settled_by(runs, alpha)
+
+        count = bisect.bisect_left(range(MOST_SEEDS + 1), True, self.found.runs + 1, key=suffice)
         return count if count <= MOST_SEEDS else None
 
 

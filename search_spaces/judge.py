@@ -107,14 +107,13 @@ class Judge:
             return "unstable"
         return "baseline" if arm is self.baseline else self.against_baseline[arm.name].verdict
 
-    def runs_to_settle(self, look: Look) -> int | None:
+    def runs_to_settle(self, look: Look, or_rule_out: bool = False) -> int | None:
         """About how many in all. Beyond the study's own rounds, an extension's stricter share applies."""
-        within = (
-            look.runs_to_settle(self.baseline.entrant.arm.rounds[-1].alpha) if not self.design.first_rules else None
-        )
-        if within and within <= self.design.seeds:
-            return within
-        return look.runs_to_settle(allowance(self.design.extensions + 1) / len(self.others))
+        if not self.design.first_rules:
+            within = look.runs_to_settle(self.baseline.entrant.arm.rounds[-1].alpha, or_rule_out)
+            if within and within <= self.design.seeds:
+                return within
+        return look.runs_to_settle(allowance(self.design.extensions + 1) / len(self.others), or_rule_out)
 
     def gain(self, arm: Evidence) -> float:
         """Over the baseline."""

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from actune import learning
+from actune.kernels import clamped
 from actune.nn import Adaptive
 from search_spaces.training import Training
 
@@ -68,14 +69,11 @@ class _Objective:
         self.model = model
         groups = learning.parameter_groups(model, 1, weight_decay)
         decays = {p: group["weight_decay"] for group in groups for p in group["params"] if p.requires_grad}
-        bounds = {m.weight: m.bounds for m in model.modules() if isinstance(m, Adaptive) and m.bounds}
+        bounds = {m.weight: m.bounds for m in model.modules() if isinstance(m, Adaptive)}
         self.parameters = list(decays)
-        self.decay = self._by_value(decays.__getitem__)
-        self.low = self._by_value(lambda p: bounds[p][0] if p in bounds else -math.inf)
-        self.high = self._by_value(lambda p: bounds[p][1] if p in bounds else math.inf)
-
-    def _by_value(self, setting: Callable[[Tensor], float]) -> Tensor:
-        return _flat(torch.full_like(parameter, setting(parameter)) for parameter in self.parameters)
+        self.decay = _flat(torch.full_like(p, decay) for p, decay in decays.items())
+        self.low = _flat(clamped(torch.full_like(p, -math.inf), bounds.get(p)) for p in self.parameters)
+        self.high = _flat(clamped(torch.full_like(p, math.inf), bounds.get(p)) for p in self.parameters)
 
     def place(self, weights: Tensor, buffers: list[Tensor]) -> None:
         parts = weights.split([parameter.numel() for parameter in self.parameters])

@@ -52,12 +52,17 @@ def _nothing_compared(judge: Judge, provisional: bool) -> str:
 
 def _still_needed(judge: Judge, rows: dict[str, Row], pace: float) -> tuple[int | None, float | None]:
     """The seeds, and the seconds, that would settle every arm that may yet gain the margin."""
-    undecided = [rows[arm.name] for arm in judge.undecided]
-    if not undecided or not all(row.seeds_needed for row in undecided):
+    totals = {}
+    for arm in judge.undecided:
+        look = judge.against_baseline[arm.name].look
+        if not (needed := look and judge.runs_to_settle(look, or_rule_out=True)):
+            return None, None
+        totals[arm.name] = needed
+    if not totals:
         return None, None
-    most = max(row.seeds_needed or 0 for row in undecided)
-    totals = [(rows["baseline"], most), *((row, row.seeds_needed or 0) for row in undecided)]
-    return most, pace * sum(max(0, total - row.runs) * (row.train_seconds or 0) for row, total in totals)
+    most = totals["baseline"] = max(totals.values())
+    seconds = sum(max(0, total - rows[arm].runs) * (rows[arm].train_seconds or 0) for arm, total in totals.items())
+    return most, pace * seconds
 
 
 def _unsettled(judge: Judge, own: str, seeds: int | None, seconds: float | None) -> list[str]:

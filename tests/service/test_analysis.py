@@ -1,20 +1,12 @@
 import math
-from types import SimpleNamespace
 
 import pytest
 from simulation import World, simulated
-from studies import designed, play
+from studies import designed, play, report_of
 
 from search_spaces.example_scores import pack, unpack
 from search_spaces.plan import Plan
-from service.analysis.report import Report
 from service.analysis.search import search
-
-
-def report_of(plan, state="completed"):
-    design, progress = plan.design.model_dump(), {"seconds": len(plan.trials) / 2}
-    fields = {"execution": {}, "extensions": [], "reason": None, "progress": progress}
-    return Report(SimpleNamespace(id="s", name="", state=state, design=design, **fields), list(plan.trials.values()))
 
 
 def analysed(scores, most=None, **spec):

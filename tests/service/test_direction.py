@@ -4,15 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from studies import EXAMPLES, designed
+from studies import EXAMPLES, designed, report_of
 
-from search_spaces.evidence import gather
 from search_spaces.example_scores import pack
 from search_spaces.plan import Plan
 from search_spaces.trials import TrialState
-from service.analysis.curves import curves
-from service.analysis.leaderboard import leaderboard
-from service.analysis.placement import placement
 from service.analysis.search import search
 
 RATES = {"low": 1e-4, "high": 1, "log": True}
@@ -68,17 +64,16 @@ def test_tuning_goes_the_same_way_in_any_units(scale):
 @pytest.mark.parametrize("scale", SCALES)
 def test_the_lower_error_is_ranked_first_and_called_better(scale):
     plan = played(lambda trial: scale * {"gated@late": 0.5, "gated@early": 2}.get(trial.arm, 1))
-    arms = gather(plan, EXAMPLES)
-    board = leaderboard(plan, arms, "name", "completed", [])
+    report = report_of(plan)
+    board, places = report.leaderboard, report.placement
     verdicts = [(row.arm, row.verdict, row.epochs_to_baseline) for row in board.rows]
     assert verdicts == [("gated@late", "better", 1), ("baseline", "baseline", 9), ("gated@early", "worse", None)]
     best = board.rows[0]
     assert best.delta_low < best.delta < best.delta_high < 0 and best.delta / scale == pytest.approx(-0.5, rel=0.1)
     assert board.conclusion.startswith("gated@late beat the baseline, relu (RMSE -")
-    places = placement(arms, board)
     assert places.rows[0].sentence.startswith("gated is better in the late layers")
     assert [(effect.site, effect.verdict) for effect in places.depth] == [(1, "worse"), (2, "better")]
-    assert curves(arms, plan.design.metric).arms[0].curves["val_rmse"].mean[-1] / scale == pytest.approx(1)
+    assert report.curves.arms[0].curves["val_rmse"].mean[-1] / scale == pytest.approx(1)
 
 
 def test_the_pareto_front_trades_error_against_size():

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from search_spaces.outline import Frame, Outline
 from search_spaces.plan import Plan
 from search_spaces.spec import Spec, validate
 from search_spaces.trials import TrialState
+from service.analysis.report import Report
 
 TINY = {
     "dataset": "digits",
@@ -74,3 +76,9 @@ def play(plan, score, most=None, at_once=1):
 
 def rebuilt(plan, design=None):
     return Plan(plan.study, design or plan.design, copy.deepcopy(list(plan.trials.values())))
+
+
+def report_of(plan, state="completed"):
+    design, progress = plan.design.model_dump(), {"seconds": len(plan.trials) / 2}
+    fields = {"execution": {}, "extensions": [], "reason": None, "progress": progress}
+    return Report(SimpleNamespace(id="s", name="", state=state, design=design, **fields), list(plan.trials.values()))

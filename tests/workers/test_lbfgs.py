@@ -10,7 +10,7 @@ from torch import nn
 
 from actune import learning, saved
 from actune.errors import InvalidStudy
-from actune.nn import FractionalSoftplus, Gated, PReLU
+from actune.nn import Formula, FractionalSoftplus, Gated, PReLU
 from search_spaces.training import Training, completed
 from workers import checkpoints
 from workers.lbfgs import LBFGS
@@ -76,6 +76,13 @@ def test_orders_stop_at_their_bounds_and_can_leave_them():
     minimise(shape, lambda: (shape(x) - goal).square().mean(), 40)
     assert shape.weight.tolist() == pytest.approx([0, 0.4, 1], abs=1e-3)
     assert shape.weight.min() == 0 and shape.weight.max() == 1
+
+
+def test_each_of_a_formulas_parameters_keeps_to_its_own_bounds():
+    shape = Formula(f="a * x + b", parameters={"a": 1.0, "b": 0.0}, bounds={"a": [0, 2], "b": [-1, 1]})
+    x = torch.linspace(-3, 3, 50)
+    minimise(shape, lambda: (shape(x) - (5 * x - 4)).square().mean(), 20)
+    assert shape.weight.tolist() == [2, -1]
 
 
 def test_a_shape_takes_no_weight_decay():
