@@ -1,5 +1,6 @@
 """Serves a study's plan to Ray Tune, and takes its workers' reports."""
 
+import logging
 import os
 import shutil
 import time
@@ -199,6 +200,8 @@ class _Tending(tune.Stopper):
 def run(study: Study, execution: dict[str, Any], data_key: str, ledger: Ledger) -> None:
     """Train all that the plan has left. Raises ActuneError if the study stops short of that."""
     os.environ.update(_TUNE_SETTINGS)
+    # Or the study's log would end with an error for each trial, about the files that Tune was told not to write.
+    logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
     if ledger.plan.design.network_varies():  # the plan will build models
         from workers import plugins
 

@@ -43,7 +43,9 @@ async def page(request: Request, runtime: Running, token: str | None = None) -> 
         return _sign_in_page("That link has been used, or has expired." if token else None)
     if token:
         return RedirectResponse("./", 303, _HEADERS)
-    return HTMLResponse(render("page.html", modules=MODULES, static=f"static/@{edition()}", caller=caller), headers=_HEADERS)
+    return HTMLResponse(
+        render("page.html", modules=MODULES, static=f"static/@{edition()}", caller=caller), headers=_HEADERS
+    )
 
 
 @router.post("/")

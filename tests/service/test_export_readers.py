@@ -79,6 +79,16 @@ def test_the_latex_compiles_whatever_an_arm_is_called(report, tmp_path):
     compiled(as_latex(None, report), tmp_path)
 
 
+def test_markdown_and_latex_give_the_recommendation_its_code_and_the_margin(report, tmp_path):
+    board = report.leaderboard
+    board.recommendation.adapt = "model = adapt({'f': 'x^2 if x > 0 else my_a'})\nmodel = again(model)"
+    markdown, latex = as_markdown(None, report).decode(), as_latex(None, report)
+    assert "\n\n    model = adapt({'f': 'x^2 if x > 0 else my_a'})\n    model = again(model)\n\n" in markdown
+    assert "The margin is one point" in markdown and b"The margin is one point" in latex
+    assert rb"my\_a'\}); model = again(model)}" in latex
+    compiled(latex, tmp_path)
+
+
 @pytest.mark.parametrize(("p", "shown"), [(0, "<0.001"), (1e-30, "<0.001"), (0.00099, "<0.001"), (0.001, "0.001")])
 def test_a_tiny_p_is_never_shown_as_zero(report, capsys, p, shown):
     report.leaderboard.rows[0].p_value = p

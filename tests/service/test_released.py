@@ -72,13 +72,23 @@ def finished_trials(study):
     return [study.client.trial(trial["id"]) for trial in trials_of(study) if trial["state"] == "completed"]
 
 
-# These two come first, as the tests after them resume the paused studies.
+# These three come first, as the tests after them resume the paused studies.
 @pytest.mark.parametrize("name", DOCUMENTS)
 def test_results_are_unchanged(upgraded, name):
     study = study_named(upgraded, name)
     now = {part: study.get(part) for part in ("leaderboard", "placement", "search", "curves")}
     now |= {"study": study.document, "trials": trials_of(study)}
     assert list(differences(now, DOCUMENTS[name])) == []
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_a_study_is_found_by_its_data_and_model(upgraded, name):
+    study = study_named(upgraded, name).document
+    dataset, model = study["spec"]["dataset"], study["model"]
+    found = upgraded.client.studies(search=f"{dataset['name']} {dataset.get('path', '')} {model}")
+    assert model and study["id"] in [each.id for each in found]
+    assert bool(study["recommendation"]) == (study["state"] == "completed")
+    assert all(item["studies"] for item in upgraded.client.datasets())
 
 
 @pytest.mark.parametrize("name", DOCUMENTS)

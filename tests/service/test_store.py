@@ -9,6 +9,7 @@ from sqlalchemy import text
 from actune.errors import ActuneError, Conflict, NotFound, Unavailable
 from search_spaces.trials import Trial, TrialState
 from service.store.database import Database
+from service.store.logs import LogStore
 from service.store.studies import StudyStore, Superseded
 from service.store.tables import Base
 from service.store.tokens import Caller, TokenStore
@@ -121,6 +122,43 @@ def test_queue_order_and_idempotency_keys(database):
     assert studies.queue() == ["b", "a", "c"]
     assert add(studies, "d", idempotency_key="a") is None
     assert add(studies, "d", idempotency_key="a", submitted_by="someone else").id == "d"
+
+
+def test_search_folds_case_and_accents_and_takes_words_as_they_are(database):
+    def found(search):
+        return [study.id for study in store.page(None, 10, None, search)]
+
+    store = StudyStore(database)
+    add(store, "aaaaaa1", name="Größe ÉTÉ 100%", dataset="uploads/visits.csv", model="mlp")
+    add(store, "bbbbbb2", name="a_b", dataset="digits", model="vgg")
+    store.move("bbbbbb2", "pause")
+    for search in ("grösse", "été VISITS", "ete mlp queued", "%", "aaaaaa"):
+        assert found(search) == ["aaaaaa1"]
+    assert [found(search) for search in ("_", "paused", "aa", "'; --", "")] == [
+        *[["bbbbbb2"]] * 2,
+        *[[]] * 2,
+        ["bbbbbb2", "aaaaaa1"],
+    ]
+
+
+def test_a_recommendation_goes_when_its_study_moves_and_a_log_when_it_is_deleted(database):
+    store, logs = StudyStore(database), LogStore(database)
+    add(store, "s")
+    store.move("s", "complete")
+    store.keep_recommendation("s", 0, {"arm": "stale"})
+    assert store.get("s").recommendation is None
+    store.keep_recommendation("s", 1, {"arm": "gelu"})
+    assert store.get("s").recommendation == {"arm": "gelu"}
+    store.move("s", "extend")
+    assert store.get("s").recommendation is None
+
+    for attempt, words in ((2, "second"), (1, "fir"), (1, "first")):
+        logs.keep("s", attempt, f"job-{attempt}", words)
+    assert [log.text for log in logs.of("s")] == ["first", "second"]
+    store.delete("s")
+    logs.keep("s", 3, "job-3", "late")
+    add(store, "s")
+    assert logs.of("s") == []
 
 
 def test_tokens_are_hashed_revocable_and_links_work_once(database):

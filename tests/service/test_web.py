@@ -79,7 +79,7 @@ def test_the_form_checks_counts_and_submits(page, server):
         page.get_by_role("button", name=button).click()
         expect(page.locator(".tag.state")).to_have_text(state)
     page.get_by_text("Extend this study").click()
-    page.get_by_label("Seeds in all").fill("6")
+    page.get_by_label("Seeds for every arm").fill("6")
     page.get_by_role("button", name="Train what is new").click()
     expect(page.get_by_text("of 126 trials")).to_be_visible()
     for button in ("Cancel", "Delete"):

@@ -40,7 +40,7 @@ def shop(server):
 
 def test_from_a_table_to_a_study_by_picking_columns(page, shop):
     page.goto("/#/new")
-    field(page, "dataset").select_option("table")
+    field(page, "source").select_option(label="another path on the server…")
     field(page, "dataset.path").fill(shop)
     expect(problem(page, "dataset.target")).to_have_text("Choose the column to predict.")
     page.locator("select[name='dataset.target']").select_option("spent")
@@ -109,7 +109,7 @@ def test_what_was_typed_outlives_reload_back_presets_and_a_copy(page, finished):
     page.go_back()
     typed_is_there()
     field(page, "preset").select_option("regression")
-    expect(field(page, "dataset")).to_have_value("diabetes")
+    expect(field(page, "source")).to_have_value("diabetes")
     typed_is_there()
 
     page.goto(f"/#/studies/{finished.id}")

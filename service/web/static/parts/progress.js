@@ -13,7 +13,7 @@ export function progressOf({ state, position, progress }) {
   if (position) parts.push(`number ${position} in the queue`);
   if (progress.phase) parts.push(progress.phase);
   if (state === "running" && progress.seconds_left) parts.push(`about ${duration(progress.seconds_left)} left`);
-  if (state === "queued" && progress.seconds_left) parts.push(`about ${duration(progress.seconds_left)} to run`);
+  if (state === "queued" && progress.seconds_left) parts.push(`to take about ${duration(progress.seconds_left)}`);
   const bar = h("progress", { value: progress.finished, max: expected, "aria-label": "Trials finished" });
   return [state !== "completed" && bar, h("span.muted", {}, parts.join(" · "))];
 }
