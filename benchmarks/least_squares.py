@@ -1,4 +1,4 @@
-"""The test RMSE of a regression study under default settings, beside that of least squares on the same split.
+"""The test RMSE of a regression study under default settings, beside that of least squares on the same folds.
 
 python benchmarks/least_squares.py TABLE TARGET [TARGET ...]
 
@@ -26,10 +26,13 @@ def examples(data, splits):
     return [torch.cat(part).double().numpy() for part in zip(*batches, strict=True)]
 
 
-def least_squares(data, splits):
-    fitted = LinearRegression().fit(*examples(data, splits))
-    inputs, targets = examples(data, ["test"])
-    return np.sqrt(np.square(fitted.predict(inputs) - targets).mean())
+def least_squares(folds, splits):
+    errors = []
+    for data in folds:
+        fitted = LinearRegression().fit(*examples(data, splits))
+        inputs, targets = examples(data, ["test"])
+        errors.append(np.sqrt(np.square(fitted.predict(inputs) - targets).mean()))
+    return np.mean(errors)
 
 
 def leaderboard(study):
@@ -41,14 +44,14 @@ def leaderboard(study):
 
 def main(path, *targets):
     dataset = {"name": "table", "path": str(Path(path).resolve()), "target": list(targets)}
-    prepared = Request(dataset, confined=False, reading={"task": "regression"}).prepare()
-    data = Data(prepared, torch.device("cpu"))
+    prepared = Request(dataset, confined=False, reading={"task": "regression", "folds": "auto"}).prepare()
+    folds = [Data(prepared, torch.device("cpu"), fold) for fold in range(prepared.folds)]
     board = leaderboard({"task": "regression", "dataset": dataset})
 
     print(f"Rows: {prepared.sizes}")
     print_header("model", "test RMSE")
-    print_row("least squares", f"{least_squares(data, ['train']):.4g}")
-    print_row("least squares, with the validation rows", f"{least_squares(data, ['train', 'val']):.4g}")
+    print_row("least squares", f"{least_squares(folds, ['train']):.4g}")
+    print_row("least squares, with the validation rows", f"{least_squares(folds, ['train', 'val']):.4g}")
     for row in board["rows"]:
         print_row(f"{row['rank']}. {row['arm']}", f"{row['test_score']:.4g}" if row["runs"] else row["verdict"])
 

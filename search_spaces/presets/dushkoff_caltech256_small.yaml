@@ -4,5 +4,5 @@ dataset: {name: caltech256, train_size: 3000, test_size: 3000}
 model: {name: vgg_caltech, width: 8, head: 128}
 activations: [{name: gated, granularity: node, label: gated}]
 placements: ["first:4", "last:5"]
-training: {epochs: 4, batch_size: 64}
+training: {epochs: 4, batch_size: 64, lr: 0.05}
 seeds: 3

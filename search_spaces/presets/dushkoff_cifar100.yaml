@@ -7,4 +7,5 @@ activations:
   - {name: gated, granularity: node, update_scale: 1, label: gated}
   - {name: gated, learn: false, label: frozen}
 placements: [early, late]
-training: {epochs: 300}
+training: {epochs: 300, lr: 0.05}
+seeds: 5

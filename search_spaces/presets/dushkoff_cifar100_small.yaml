@@ -6,5 +6,5 @@ activations:
   - {name: gated, granularity: node, label: gated}
   - {name: gated, learn: false, label: frozen}
 placements: [early, late]
-training: {epochs: 5, batch_size: 64}
+training: {epochs: 5, batch_size: 64, lr: 0.05}
 seeds: 3

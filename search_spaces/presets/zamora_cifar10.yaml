@@ -7,3 +7,4 @@ activations: [fractional_relu, fractional_softplus, {name: fractional_softplus, 
 placements: [all]
 references: [resnet56, resnet110]
 training: {epochs: 200, lr: 0.1, augment: crop_flip}
+seeds: 5

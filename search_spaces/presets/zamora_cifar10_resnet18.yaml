@@ -6,3 +6,4 @@ activations: [fractional_relu, scaled_relu]
 placements: [all]
 references: [resnet50]
 training: {epochs: 200, lr: 0.1, augment: crop_flip}
+seeds: 5

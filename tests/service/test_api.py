@@ -136,7 +136,7 @@ def test_refusals_are_problem_documents(server, body, status, field, words):
 def test_validate_shows_how_the_data_was_read(server):
     rows = [f"{n},{n % 7 * 1.5},{'xy'[n % 2]},{'rare' if n == 9 else 'ab'[n % 2]}" for n in range(1, 41)]
     (server.data / "shown.csv").write_text("\n".join(["id,size,kind,target", *rows]))
-    data = server.client.validate({"dataset": {"name": "table", "path": "shown.csv"}})["data"]
+    data = server.client.validate({"dataset": {"name": "table", "path": "shown.csv"}, "folds": 1})["data"]
     assert (data["task"], data["shape"], data["classes"]) == ("classification", [3], {"a": 20, "b": 19, "rare": 1})
     assert data["sizes"] == {"train": 26, "val": 6, "test": 8} and list(data["left_out"]) == ["id"]
     assert data["columns"] == {"size": "number", "kind": "category", "target": "target"}
