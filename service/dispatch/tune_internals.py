@@ -16,6 +16,11 @@ def start_workers_without_environment(controller: Any) -> None:
     controller._tune_controller._class_cache = SimpleNamespace(get=functools.cache(ray.remote))
 
 
+def keep_more_idle_workers(controller: Any, resources: Any, count: int) -> None:
+    """Tune would end all but one whenever trials wait for others, as between rounds. A new one takes seconds."""
+    controller._tune_controller._actor_cache.increase_max(resources, by=count)
+
+
 def release_idle_workers(controller: Any) -> None:
     """Tune would keep them, and their resources, until its run ends."""
     controller._tune_controller._cleanup_cached_actors(force_all=True)

@@ -53,6 +53,7 @@ class Conductor(FIFOScheduler):
         self.stop: ActuneError | None = None
         self._controller: Any = None
         self._over_since: float | None = None
+        self._workers_kept = 0
         self._order_for = orders
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,6 +86,9 @@ class Conductor(FIFOScheduler):
             self._controller = tune_controller
             tune_internals.start_workers_without_environment(tune_controller)
         self.flights[trial.trial_id].in_tune = trial
+        more = self.ledger.slots - self._workers_kept
+        tune_internals.keep_more_idle_workers(tune_controller, trial.placement_group_factory, more)
+        self._workers_kept += more
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Tune then starts trials in order. Choosing the oldest would hand it a free worker and kill its own, which

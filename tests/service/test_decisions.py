@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import numpy as np
 import pytest
 from studies import TINY
@@ -36,6 +37,14 @@ def test_every_arm_is_tuned_and_stops_once_it_is_settled(study):
     assert set(trials[trials.stage == "confirm"].fold) == set(range(5))
 
 
+def test_workers_last_through_the_waits_between_rounds(server, study):
+    headers = {"Authorization": f"Bearer {(server.home / 'ray-token').read_text()}"}
+    with httpx.Client(base_url=server.client.cluster()["dashboard_url"], headers=headers, trust_env=False) as dashboard:
+        job = dashboard.get(f"/api/jobs/{study.document['job']}").json()["job_id"]
+        actors = dashboard.get("/api/v0/actors?limit=10000").json()["data"]["result"]["result"]
+    assert len([actor for actor in actors if (actor["job_id"], actor["class_name"]) == (job, "Trial")]) == 2
+
+
 def test_the_row_the_sentence_the_command_and_the_model_tell_one_story(server, study, tmp_path):
     board = study.get("leaderboard")
     advice, first = board["recommendation"], board["rows"][0]
@@ -58,11 +67,14 @@ def test_more_rounds_go_to_an_open_arm(server):
     assert [row["runs"] for row in board["rows"]] == [4, 4]
 
 
+@pytest.mark.recovery
 def test_a_time_budget_ends_with_the_answer_so_far(server):
-    study = server.client.submit(TINY | {"seeds": 1000, "limits": {"study_seconds": 15}})
+    study = server.client.submit(
+        TINY | {"seeds": 1000, "training": {"epochs": 20, "lr": 0.05}, "limits": {"study_seconds": 30}}
+    )
     board = study.wait(timeout=120, progress=False).get("leaderboard")
     assert (board["state"], board["provisional"]) == ("completed", False)
-    assert 0 < board["rows"][0]["runs"] < 1000 and "time limit of 15 s" in board["notes"][0]
+    assert 0 < board["rows"][0]["runs"] < 1000 and "time limit of 30 s" in board["notes"][0]
 
 
 def test_validate_says_how_long_it_takes(server):

@@ -11,6 +11,7 @@ from processes import eventually
 from ray.tune.execution.class_cache import DEFAULT_ENV_VARS
 from ray.tune.execution.tune_controller import TrialRunnerWrapper, TuneController
 from ray.tune.experiment import Trial
+from ray.tune.utils.object_cache import _ObjectCache
 
 from service.dispatch import tune_internals, tuner
 
@@ -38,6 +39,14 @@ def test_idle_workers_are_released_though_tune_wants_to_keep_them():
     controller._remove_actor = lambda tracked_actor: removed.append(tracked_actor)
     tune_internals.release_idle_workers(TrialRunnerWrapper(controller, trial_executor=None))
     assert removed == [idle]
+
+
+def test_idle_workers_are_kept_though_no_trial_waits_for_them():
+    controller = object.__new__(TuneController)
+    controller._actor_cache = cache = _ObjectCache(may_keep_one=True)
+    tune_internals.keep_more_idle_workers(TrialRunnerWrapper(controller, trial_executor=None), "a core", 3)
+    assert [cache.cache_object("a core", worker) for worker in range(4)] == [True, True, True, False]
+    assert list(cache.flush_cached_objects()) == []
 
 
 def test_a_scheduler_may_stop_a_trial():
