@@ -68,8 +68,8 @@ async def parse(document: Document) -> dict[str, Any]:
     return document
 
 
-@router.get("/static/@{edition}/{name:path}", dependencies=[Depends(reader)])
 @router.get("/static/{name:path}", dependencies=[Depends(reader)])
+@router.get("/static/@{edition}/{name:path}", dependencies=[Depends(reader)])
 async def static(name: str, edition: str | None = None) -> FileResponse:
     if name not in FILES:
         raise NotFound("there is no such file")

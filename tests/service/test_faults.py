@@ -68,6 +68,8 @@ def test_kill_9_of_each_process_and_of_all(tmp_path):
         trials = study.wait(timeout=120, progress=False).trials()
         assert seen.items() <= done(study).items() and begun <= set(trials.id)
         assert trials[NUMBERS].values.tolist() == undisturbed(spec)
+        log = study.log()
+        assert log.count("=== Ray Job") > len(faults) // 2 and trials.id[0] in log  # from before every restart
 
 
 def test_a_long_trial_resumes_from_its_checkpoint_after_a_pause(server):

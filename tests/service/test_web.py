@@ -1,9 +1,13 @@
+import re
+
 import httpx
 import yaml
 from pages import drawn
 from playwright.sync_api import expect
 from processes import eventually
 from studies import slow
+
+from service.web import assets
 
 
 def test_the_link_works_once_and_its_cookie_is_guarded(visitor, server):
@@ -17,6 +21,15 @@ def test_the_link_works_once_and_its_cookie_is_guarded(visitor, server):
         visitor.get_by_role("button", name="Sign out").click()
         expect(visitor.get_by_label("Token")).to_be_visible()
         assert elsewhere.get("/api/v1/studies").status_code == 401
+
+
+def test_the_pages_files_are_kept_until_one_changes(server, tmp_path, monkeypatch):
+    with httpx.Client(base_url=server.url, follow_redirects=True) as client:
+        html = client.post("/sign-in", data={"token": server.token}).text
+        script = client.get(re.search(r'src="(static/.*)"', html)[1])
+    assert assets.edition() in html and "immutable" in script.headers["Cache-Control"]
+    monkeypatch.setitem(assets.FILES, "app.js", tmp_path)
+    assert assets.edition() not in html
 
 
 def test_a_finished_study_and_its_trials(page, finished):
