@@ -52,7 +52,7 @@ def test_a_study_that_never_started_can_start(migrated):
     study = migrated("UPDATE studies SET execution = '{}', state = 'queued' WHERE id = :study")
     design = Design(**study.design)
     assert (design.task, design.metric.name, design.outputs, study.execution) == ("classification", "accuracy", 10, {})
-    assert Sources(**study.sources).reading == {"task": "classification"}
+    assert Sources(**study.sources).reading == {"task": "classification", "first_rules": True}
 
 
 @pytest.mark.parametrize(
