@@ -27,6 +27,9 @@ def test_from_a_dropped_table_to_a_queued_study(page, server):
     page.goto("/#/new")
     drop(page, "broken.zip", TABLE)
     expect(page.get_by_text("is not a zip")).to_be_visible()
+    drop(page, "bare.csv", "\n".join(ROWS))
+    page.get_by_role("button", name="Set header").click()
+    expect(field(page, "dataset.header")).to_be_focused()
     drop(page, "mes visites é #1.csv", TABLE)
     expect(region(page, "A sample of the data").locator("th")).to_have_text(TABLE.split("\n")[0].split(","))
     page.locator("select[name='dataset.target']").select_option("outcome")
@@ -36,7 +39,6 @@ def test_from_a_dropped_table_to_a_queued_study(page, server):
         re.compile(r"About \d+ trials: 7 arms, 5 to 40 seeds.*CPU cores")
     )
 
-    page.get_by_text("More:").click()
     field(page, "resources.cpus").fill("999")
     for name, text in {"seeds": "3..9", "folds": "2", "margin": "0.05"}.items():
         field(page, name).fill(text)

@@ -48,6 +48,7 @@ export function submissionPanel(form, checked) {
     clearTimeout(timer);
     const answer = await api("studies/validate", "POST", form.draft.spec).catch((error) => error);
     if (asked !== key) return null;
+    form.node.classList.remove("checking");
     checked(answer);
     if (answer instanceof Error) {
       refused(answer);
@@ -72,6 +73,7 @@ export function submissionPanel(form, checked) {
   function changed() {
     key = crypto.getRandomValues(new Uint32Array(4)).join("-");
     hint.hidden = true;
+    form.node.classList.add("checking");
     text.show(form.draft.spec);
     clearTimeout(timer);
     timer = setTimeout(check, PAUSE_MS);
