@@ -51,7 +51,7 @@ export function columnMenu(form, name, setting, columns) {
 // A setting that also has a menu leaves its complaints to that.
 export function columnChecklist(form, name, setting, columns, { hasMenu = false } = {}) {
   const path = `dataset.${name}`;
-  if (!columns) return !hasMenu && textField(form, path, setting);
+  if (!columns) return !hasMenu && h("div.columns", {}, textField(form, path, { ...setting, example: setting.help }));
   const chosen = chosenAt(form, path);
   function onchange() {
     const ticked = [...list.querySelectorAll(":checked")].map((box) => box.value);

@@ -44,7 +44,7 @@ export function dropZone(form) {
   const input = h("input", { type: "file", hidden: true, "aria-label": "A file to upload", onchange });
   const choose = actionButton("button", "Choose a file", () => input.click());
   const state = h("div", { "aria-live": "polite" });
-  const limit = h("span");
+  const limit = h("div");
   const invitation = h("p.row", {}, h("b", {}, "Drop your data here"), "or", choose);
   const node = h("div.drop.changes", {}, input, invitation, h("p.muted", {}, KINDS, limit), state);
 
@@ -90,7 +90,7 @@ export function dropZone(form) {
     if (!READ_ONLY) take([...files], [...items].some((item) => item.webkitGetAsEntry()?.isDirectory));
   }
   function showLimit() {
-    fill(limit, ` Up to ${size(form.limits.bytes)}.`);
+    fill(limit, `Up to ${size(form.limits.bytes)}.`);
   }
   return { node, showLimit, listeners: { ondragover, ondragleave, ondrop } };
 }

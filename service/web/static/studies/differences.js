@@ -13,7 +13,7 @@ const LETTERS = ["A", "B"];
 // A spec's values by their paths, such as training.lr.
 function settingsOf(spec) {
   const paths = ([key, value]) => {
-    if (!value || typeof value !== "object" || Array.isArray(value)) return [[key, value]];
+    if (!value || typeof value !== "object" || Array.isArray(value) || key === "seeds") return [[key, value]];
     return Object.entries(value).map(([name, inner]) => [`${key}.${name}`, inner]);
   };
   const given = Object.entries(spec).flatMap(paths).filter(([path, value]) => path !== "name" && value != null);
@@ -29,13 +29,13 @@ export function specsCard(sides) {
     cell: (path) => wrapped(values.get(path) ?? "not set"),
   });
   const columns = [{ title: "Setting", cell: (path) => path }, ...[a, b].map(columnOf)];
-  return [heading("What differs"), table("What differs", columns, paths.sort())];
+  return [heading("What differs"), table("What differs", columns, paths.sort(), ".narrow")];
 }
 
 function caveat([a, b]) {
   if (a.study.metric !== b.study.metric) return "The metrics differ, so the scores cannot be compared.";
   const [first, second] = [a, b].map(({ study }) => study.execution.data?.fingerprint);
-  return first && second && first !== second ? "The data differs, so the scores cannot be compared." : null;
+  return first && second && first !== second && "The data or its splits differ, so the scores cannot be compared.";
 }
 
 function sideColumns({ board: { rows, units } }, side) {

@@ -65,7 +65,7 @@ export function studiesView() {
   const list = slot("section.card", (page, cluster, search) => {
     const nothing = search ? h("p.empty", {}, `No study matches “${search}”.`) : welcome();
     if (!page.items.length && !page.before) return nothing;
-    return [table("Studies", columnsOf(cluster), page.items), pager.buttons(page)];
+    return [table("Studies", columnsOf(cluster), page.items, ".narrow"), pager.buttons(page)];
   });
 
   async function refresh() {

@@ -34,7 +34,8 @@ function placementSentences({ rows }) {
 export function answerCard(board, placement) {
   if (board.provisional && !board.rows.some((row) => row.runs || row.diverged)) return null;
   const learned = board.learning.map(({ sentence }) => sentence);
-  const notes = board.notes.filter((note) => !learned.includes(note));
+  const caveats = board.rows.find((row) => row.arm === board.recommendation.arm)?.notes ?? [];
+  const notes = [...caveats, ...board.notes.filter((note) => !learned.includes(note))];
   return [
     headline(board),
     h("p.lead", {}, board.recommendation.reason),

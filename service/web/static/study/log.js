@@ -21,7 +21,7 @@ function lastLines(text) {
   const cut = `These are the last ${count(MOST_LINES)} of ${count(lines.length)} lines. The download has all of them.`;
   return [
     lines.length > MOST_LINES && h("p.muted", {}, cut),
-    h("pre.log", { role: "region", "aria-label": "Log" }, lines.slice(-MOST_LINES).join("\n")),
+    h("pre.log", { tabindex: 0, role: "region", "aria-label": "Log" }, lines.slice(-MOST_LINES).join("\n")),
   ];
 }
 
