@@ -53,7 +53,9 @@ class Compose:
     def node(self, service, *extra):
         number = len(self.running)
         command = [*self.command(service), f"--node-ip-address=127.0.0.{2 + number}", *extra]
-        environment = self.environment(service) | {"ACTUNE_HOME": f"{self.folder}/node{number}"}
+        # Unlike in the file, no node shares the server's data folder.
+        own = {"ACTUNE_HOME": f"{self.folder}/node{number}", "ACTUNE_DATA_DIR": f"{self.folder}/node{number}/data"}
+        environment = self.environment(service) | own
         with (self.folder / f"node{number}.log").open("w") as log:
             self.running.append(
                 subprocess.Popen(
@@ -99,8 +101,10 @@ def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
         with Server(tmp_path, command=[*command, "--plugin", FAULTS], **compose.environment("api")) as server:
             assert "token=" not in server.log.read_text()
             devices = {"name": "faulty", "how": "devices", "seconds": 25}  # until all four workers are up
+            rows = "\n".join(["size,target", *(f"{n * 7 % 61},{'ab'[n % 2]}" for n in range(60))])
             packed = {
                 **TINY,
+                "dataset": server.http.put("/api/v1/datasets/rows.csv", content=rows).json()["dataset"],
                 "activations": [],
                 "baseline": devices,
                 "seeds": 4,
@@ -124,6 +128,7 @@ def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
                 on_gpus.wait(timeout=120, progress=False)
             assert sorted(error[-9:] for error in on_gpus.trials().error) == ["devices=0"] * 2 + ["devices=1"] * 2
             assert study.export("model", tmp_path / "model").stat().st_size > 1000
+            assert study.trials().id[0] in study.log()
         assert compose.guard.homes("dashboard.py") and compose.guard.homes("default_worker.py")
         # Python's HTTP server, which serves a node's metrics, looks up the machine's own name as it starts.
         assert {entry["refused"] for entry in compose.guard.refused()} <= {socket.gethostname()}

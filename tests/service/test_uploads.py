@@ -4,6 +4,7 @@ import base64
 import contextlib
 import io
 import json
+import os
 import socket
 import zipfile
 
@@ -14,7 +15,7 @@ from processes import eventually
 from studies import TINY
 
 from actune import Client
-from actune.errors import Conflict, DataError, Forbidden, NotFound
+from actune.errors import Conflict, DataError, Forbidden, InvalidStudy, NotFound
 from service.datasets.uploads import Uploads
 from service.settings import Settings
 from service.store.database import Database
@@ -236,6 +237,15 @@ def test_the_operators_limits_hold_where_no_size_was_declared(uploads_with, tmp_
     assert not [path for path in (tmp_path / "server").rglob("*") if path.is_file()]
 
 
+def test_what_a_killed_server_left_is_cleared_after_a_day(uploads_with, tmp_path):
+    old, recent = (tmp_path / "server/uploads/.partial" / name for name in ("old", "recent"))
+    for folder in (old, recent):
+        folder.mkdir(parents=True)
+    os.utime(old, (0, 0))
+    send(uploads_with(), "a.csv", TABLE)
+    assert list(old.parent.iterdir()) == [recent]
+
+
 def test_a_node_with_its_own_data_folder_fetches_the_latest_upload(uploads_with, tmp_path, monkeypatch):
     def on_a_worker(path):
         with monkeypatch.context() as node:
@@ -252,3 +262,10 @@ def test_a_node_with_its_own_data_folder_fetches_the_latest_upload(uploads_with,
     for name in ("a.csv", "a.zip"):
         uploads.delete(name, force=False)
     assert not [path for path in (tmp_path / "storage").rglob("*") if path.is_file()]
+
+
+def test_a_study_that_is_checked_apart_is_offered_the_columns_too(server):
+    stored = put(server, "columns.csv", TABLE.replace(b"target", b"outcome")).json()
+    with pytest.raises(InvalidStudy) as refusal:
+        server.client.validate({"dataset": stored["dataset"], "activations": ["faulty"]})  # a plug-in's
+    assert refusal.value.errors[0].choices == ["size", "kind", "outcome"]

@@ -7,6 +7,7 @@ import contextlib
 import json
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -20,6 +21,7 @@ from workers.datasets.zip_archive import unpack
 
 FOLDER = "uploads"
 _ABANDONED_SECONDS = 86_400
+_CLEARING_SECONDS = 2  # to wait: deleting a folder of pictures can take a minute, and carries on unseen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +76,10 @@ def changing() -> FileLock:
     return FileLock(data_dir() / FOLDER / ".lock")
 
 
-def _sweep(partials: Path) -> None:
-    """Remove what a killed process left."""
-    for folder in partials.iterdir():
+def _clear_up(own: Path) -> None:
+    """Remove this scratch folder, and any that a killed process left."""
+    shutil.rmtree(own, ignore_errors=True)
+    for folder in own.parent.glob("*"):
         with contextlib.suppress(OSError):
             changed = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
             if time.time() - changed > _ABANDONED_SECONDS:
@@ -88,6 +91,10 @@ def scratch() -> Iterator[Path]:
     """A hidden folder on the uploads' own disk, so that a rename moves things in and out of it."""
     partials = data_dir() / FOLDER / ".partial"
     partials.mkdir(parents=True, exist_ok=True)
-    _sweep(partials)
-    with tempfile.TemporaryDirectory(dir=partials, ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+    folder = Path(tempfile.mkdtemp(dir=partials))
+    try:
+        yield folder
+    finally:
+        clearing = threading.Thread(target=_clear_up, args=[folder], daemon=True)
+        clearing.start()
+        clearing.join(_CLEARING_SECONDS)
