@@ -1,8 +1,6 @@
-# Fixed, fractional and gated activations, early and late, on digits. No download; under a minute.
+# Fixed, fractional and gated activations, early and late, on MNIST-1D. No download; under two minutes.
 name: demo
-dataset: digits
-model: {name: vgg, blocks: [2, 2, 2], width: 16}
-activations: [gelu, fractional_relu, fractional_softplus, gated]
+dataset: mnist1d
+model: {name: mlp, depth: 4, width: 128}
+activations: [gelu, fractional_relu, gated]
 placements: [early, late]
-training: {epochs: 6, batch_size: 64, lr: 0.05}
-seeds: 5

@@ -13,13 +13,7 @@ from workers.datasets.source import PATH, SUBSET_OPTIONS, Array, DatasetEntry, S
 
 _SIZE = Option(int, 256, "a larger picture is scaled down until its longer side has this many pixels", low=4, high=2048)
 _CREDIT = "The photo is by danielbuechele (CC BY 2.0), and comes with scikit-learn as china.jpg."
-_TRAINING = {
-    "steps": 1000,
-    "batch_size": 512,
-    "weight_decay": 0.0,
-    # A sine network fails at a tenth of the rate that suits ReLU, so no one value is fair to both.
-    "lr": {"choices": [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1]},
-}
+_TRAINING = {"steps": 1000, "batch_size": 512, "weight_decay": 0.0}
 
 
 def _centre_and_reach(size: Size) -> tuple[Array, float]:

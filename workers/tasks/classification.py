@@ -46,8 +46,19 @@ def _auc(evidence: Tensor, positive: Tensor) -> Tensor:
 
 
 def _balanced(correct: Tensor, labels: Tensor) -> Tensor:
+    """Each example counts by how it differs from its own class, since the classes' shares do not move the metric."""
     counts = labels.bincount()
-    return correct.double() * len(labels) / (counts[labels] * counts.count_nonzero())
+    recalls = labels.bincount(correct.double()) / counts
+    weights = len(labels) / (counts[labels].double() * counts.count_nonzero())
+    return recalls.nanmean() + (correct.double() - recalls[labels]) * weights
+
+
+def _log_odds(logits: Tensor) -> Tensor:
+    """Of each class against the rest. They stay apart where probabilities round to 1."""
+    shares = logits.double().log_softmax(1)
+    likeliest, place = shares.max(1, keepdim=True)
+    rest = shares.scatter(1, place, -math.inf).logsumexp(1, keepdim=True)
+    return (shares - (-shares.expm1()).log()).scatter(1, place, likeliest - rest)
 
 
 def _shown_classes(classes: list[str], labels: Tensor) -> tuple[list[str], Tensor]:
@@ -91,9 +102,8 @@ class Classification(Task):
         if self.metric in _COUNTED:
             rival = logits.scatter(1, targets[:, None], -math.inf).amax(1)
             measured["lead"] = logits.gather(1, targets[:, None])[:, 0] - rival
-        if self.metric == "auc":  # as log-odds, which stay apart where probabilities round to 1
-            shares = logits.double().log_softmax(1)
-            measured["log_odds"] = shares - (-shares.expm1()).log()
+        if self.metric == "auc":
+            measured["log_odds"] = _log_odds(logits)
         return measured
 
     def scores(self, metric: str, measured: Measured, targets: Tensor) -> Tensor:

@@ -22,9 +22,9 @@ _VALUES_AT_ONCE = 2**18
 
 
 def _r2(error: Tensor, variance: Tensor) -> Tensor:
-    """Averaged over the targets that vary."""
+    """Averaged over the targets that vary, and 0 if none does."""
     varies = variance > 0
-    return 1 - (error[varies] / variance[varies]).sum() / varies.sum().clamp(min=1)
+    return (1 - error[varies] / variance[varies]).sum() / varies.sum().clamp(min=1)
 
 
 class Regression(Task):
@@ -66,7 +66,8 @@ class Regression(Task):
         if metric == "mae":
             return errors.abs().mean(1)
         if metric == "r2":
-            return linearised(_r2, errors.square(), (targets - targets.mean(0)).square())
+            shifted = targets - targets[0]  # so that a constant has no variance from the rounding of its mean
+            return linearised(_r2, errors.square(), (shifted - shifted.mean(0)).square())
         if metric == "psnr":
             relative = (errors / self._peak()).square().mean(1)
             return linearised(lambda mean: -10 * (mean + _LEAST_ERROR).log10(), relative)
