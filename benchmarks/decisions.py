@@ -17,6 +17,14 @@ from timing import print_header, print_row
 from search_spaces.document import parse_value
 
 SETTLED = ("better", "worse", "equivalent")
+SOURCES = ("runs", "test data", "tuning")
+
+
+def widest_source(look):
+    """Of the variance in an open arm's interval."""
+    found = look.found
+    sources = found.of_a_run / found.runs, found.of_test_data - found.seen_between_runs, found.of_tuning
+    return SOURCES[sources.index(max(sources))]
 
 
 def outcome(spec):
@@ -24,6 +32,8 @@ def outcome(spec):
     judge, stages = plan.judge(), Counter(trial.stage for trial in plan.trials.values())
     verdicts = {arm.name: judge.verdict(arm) for arm in judge.others}
     counts = Counter(verdicts.values()) + stages
+    looks = [judge.against_baseline[arm].look for arm, verdict in verdicts.items() if verdict == "inconclusive"]
+    counts.update(map(widest_source, looks))
     counts.update(arms=len(verdicts), most=plan.design.seeds * len(judge.arms), pairs=len(judge.placements))
     counts.update(placed=sum(comparison.verdict in SETTLED for _, comparison in judge.placements))
     return verdicts, counts, judge.recommended.name if judge.recommended else "none"
@@ -35,6 +45,7 @@ def print_counts(name, counts, *more):
         name,
         f"{settled} of {counts['arms']}",
         ", ".join(str(counts[verdict]) for verdict in SETTLED),
+        ", ".join(str(counts[source]) for source in SOURCES),
         f"{counts['confirm'] / counts['most']:.0%}",
         f"{(counts['confirm'] + counts['tune']) / (counts['most'] + counts['tune']):.0%}",
         f"{counts['placed']} of {counts['pairs']}",
@@ -48,7 +59,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--processes", type=int)
     args = parser.parse_args()
-    columns = "settled", ", ".join(SETTLED), "confirm runs", "all trials", "late or early settled"
+    why_open = f"open for {', '.join(SOURCES)}"
+    columns = "settled", ", ".join(SETTLED), why_open, "confirm runs", "all trials", "late or early settled"
     print_header("data", *columns, "opposite verdicts", "recommended")
     total = Counter()
     with ProcessPoolExecutor(args.processes, multiprocessing.get_context("spawn")) as pool:
