@@ -1,6 +1,6 @@
 FROM python:3.11-slim
-# gcc is for Triton, which builds the GPU kernels.
-RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
+# gcc is for Triton, which builds the GPU kernels. KubeRay's probes call wget.
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev wget && rm -rf /var/lib/apt/lists/*
 COPY constraints.txt pyproject.toml README.md /src/
 COPY actune /src/actune
 COPY search_spaces /src/search_spaces

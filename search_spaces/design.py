@@ -212,26 +212,6 @@ class Design(BaseModel):
             found.append(cell)
         return found
 
-    def heaviest(self) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-        """Configurations that between them need the most memory: every number at its highest, with every choice."""
-        found = {}
-        for arm in self.arms:
-            turn, turns = 0, [1]
-            while turn < max(turns):
-
-                def pick(name: str, span: ranges.Range, turn: int = turn, turns: list[int] = turns) -> Any:
-                    choices = span.get("choices") or [span["high"]]
-                    if all(type(choice) in (int, float) for choice in choices):
-                        return max(choices)
-                    turns.append(len(choices))
-                    return choices[turn % len(choices)]
-
-                network, settings = self.walk(arm, pick)
-                # Its steps are only to be measured, so they must not diverge.
-                found[repr((network, settings["optimizer"]))] = network, settings | {"lr": 1e-9}
-                turn += 1
-        return list(found.values())
-
     def budget(self, arm: Arm) -> int:
         """The arm's tune trials: none if nothing varies, and no more than there are different ones."""
         if arm.name in self.exhausted:

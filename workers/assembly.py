@@ -30,6 +30,9 @@ def _set_up(numerics: Numerics) -> None:
     _limit_blas(numerics.threads)
     kernels.use(numerics.kernels)  # type: ignore[arg-type]
     torch.backends.cudnn.benchmark = False
+    torch.backends.cudnn.deterministic = True
+    torch.backends.cudnn.allow_tf32 = False  # by default, cuDNN keeps only ten bits of a float32
+    torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def scaling_for(recipe: Recipe) -> Scaling | None:

@@ -10,16 +10,15 @@ import torch
 from workers.assembly import assemble, scaling_for
 from workers.batches import Data
 from workers.datasets.prepared import Prepared
-from workers.messages import Recipe
+from workers.messages import MOST_PER_GPU, Recipe
 
-_MOST_PER_GPU = 8  # processes take turns on a GPU, so more would only add switching
 _MARGIN = 1.25
 _CONTEXT_BYTES = 2**30  # what a process holds outside torch's allocator
 _STEPS = 6  # past the recording of a CUDA graph
 
 
 def trials_that_fit(peak_bytes: int, total_bytes: int) -> int:
-    return max(1, min(_MOST_PER_GPU, int(total_bytes / (peak_bytes * _MARGIN + _CONTEXT_BYTES))))
+    return max(1, min(MOST_PER_GPU, int(total_bytes / (peak_bytes * _MARGIN + _CONTEXT_BYTES))))
 
 
 def trials_per_gpu(recipes: Iterable[Recipe], prepared: Prepared) -> int:

@@ -1,6 +1,5 @@
 """A small model's forward and backward pass as one CUDA graph: launching its kernels takes longer than they do."""
 
-import logging
 from collections.abc import Callable
 
 import torch
@@ -9,9 +8,12 @@ from torch import Tensor, nn
 Gradients = Callable[[Tensor, Tensor], Tensor]  # leaves a batch's gradients on the parameters, and gives its loss
 
 _WARM_UP_STEPS = 3
+STEPS_TO_A_REPLAY = _WARM_UP_STEPS + 1
 _MOST_PARAMETERS, _MOST_BATCH_VALUES = 30_000_000, 2**21
 
-log = logging.getLogger(__name__)
+
+class CaptureFailed(Exception):
+    """It may have left the process's streams and memory pools in any state."""
 
 
 def pays(model: nn.Module, batch_values: int) -> bool:
@@ -26,7 +28,7 @@ class Replayed:
         self.stream = torch.cuda.Stream()
         self.learning: list[bool] = []
         self.graph: torch.cuda.CUDAGraph | None = None
-        self.steps, self.failed = 0, False
+        self.steps = 0
 
     def _record(self, x: Tensor, targets: Tensor) -> None:
         self.x, self.targets, graph = x.clone(), targets.clone(), torch.cuda.CUDAGraph()
@@ -34,9 +36,10 @@ class Replayed:
             with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.loss = self.gradients(self.x, self.targets)
             self.graph, self.grads = graph, [parameter.grad for parameter in self.parameters]
+        except torch.OutOfMemoryError:
+            raise
         except RuntimeError as error:
-            log.warning("training without a CUDA graph: %s", error)
-            self.failed = True
+            raise CaptureFailed(str(error)) from error
         for parameter in self.parameters:  # recording computes nothing
             parameter.grad = None
 
@@ -44,7 +47,7 @@ class Replayed:
         if (learning := [parameter.requires_grad for parameter in self.parameters]) != self.learning:
             self.learning, self.graph, self.steps = learning, None, 0  # shapes were frozen or released
         self.steps += 1
-        if self.steps == _WARM_UP_STEPS + 1 and not self.failed:
+        if self.steps == STEPS_TO_A_REPLAY:
             self._record(x, targets)
         if self.graph is None:  # on the stream that will record, so that its workspaces exist by then
             self.stream.wait_stream(torch.cuda.current_stream())

@@ -1,14 +1,15 @@
 """What a study's driver and its workers tell each other."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from search_spaces.training import Training
 from search_spaces.trials import TrialState
 
 CPU_CONVERTERS = ("channels_last", "fused_layers", "winograd", "dense_stack")
 GPU_CONVERTERS = ("channels_last", "cuda_graph")
+MOST_PER_GPU = 8  # trials. They take turns on it, so more would only add switching
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,13 @@ class Numerics:
     precision: str = "fp32"
     kernels: str = "fused"
     converters: tuple[str, ...] = CPU_CONVERTERS  # each is used where it suits the model
+
+    def plain(self) -> Self:
+        """With torch's own operators alone."""
+        return replace(self, kernels="plain", converters=tuple(set(self.converters) & {"channels_last"}))
+
+    def without_graphs(self) -> Self:
+        return replace(self, converters=tuple(name for name in self.converters if name != "cuda_graph"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +126,7 @@ class Report:
     learned: dict[str, Any] | None = None
     failure: str | None = None
     error: str | None = None
+    remedy: Literal["more_gpu", "no_graphs", "plain"] | None = None  # what may let a failed trial succeed
 
     def to_json(self) -> str:
         return _as_json(self)

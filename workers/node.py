@@ -9,12 +9,10 @@ import platform
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any
 
 from actune.errors import ActuneError
+from workers.devices import hardware
 from workers.messages import Findings, Inspection, News
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -25,16 +23,6 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**30)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**30)
-
-
-def hardware(gpu: bool) -> dict[str, Any]:
-    if gpu and (cuda := import_module("torch").cuda).is_available():
-        return {"device": "cuda", "name": cuda.get_device_name(), "bf16": cuda.is_bf16_supported(False)}
-    info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    names = [line.partition(": ")[2] for line in text.splitlines() if line.startswith("model name")]
-    features = {"bf16": "avx512_bf16" in text, "avx2": "avx2" in text, "amx": "amx_bf16" in text}
-    return {"device": "cpu", "name": (names or [platform.machine()])[0], **features}
 
 
 def inspect(inspection: Inspection) -> Iterator[News]:

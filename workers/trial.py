@@ -19,13 +19,14 @@ from actune import models, network, saved
 from actune.errors import ActuneError, DataError
 from actune.scaling import Scaling
 from search_spaces.trials import TrialState
-from workers import checkpoints, plugins
+from workers import checkpoints, plugins, verification
 from workers.assembly import assemble, scaling_for
 from workers.batches import Data, Examples
 from workers.datasets.cache import Request
 from workers.datasets.prepared import stored
+from workers.graphs import CaptureFailed
 from workers.loop import Diverged, Run
-from workers.messages import Order, Report
+from workers.messages import Order, Recipe, Report
 from workers.storage import Storage, checkpoint_name, model_name
 
 _TURN_SECONDS = 1.0
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 # A reused worker keeps the last trial's data set, and each fold of it that it has met.
 _examples: dict[tuple[str, str], Examples] = {}
 _folds: dict[tuple[int, Scaling | None], Data] = {}
+_verified: set[str] = set()  # kinds of network whose fast paths were right in this process
 
 
 @functools.cache  # looking for installed ones reads every package's metadata
@@ -76,7 +78,23 @@ def _failure(run: Run | None, error: BaseException) -> Report:
         kind = "device_error"
     else:
         kind = "error"
-    return _report(run, state=TrialState.FAILED, failure=kind, error=text[:2000].replace("\0", ""))
+    remedy = None
+    if isinstance(error, torch.OutOfMemoryError) or "CUDA error: out of memory" in text:
+        kind, remedy = "out_of_memory", "more_gpu"
+    elif isinstance(error, CaptureFailed):
+        kind, remedy = "device_error", "no_graphs"
+    return _report(run, state=TrialState.FAILED, failure=kind, error=text[:2000].replace("\0", ""), remedy=remedy)
+
+
+def _disagreement(recipe: Recipe, data: Data) -> str | None:
+    """Looked for once for each model and activation, whatever their placement and the numbers that are tuned."""
+    choices = [recipe.network["model"], *(change["activation"] for change in recipe.network["changes"])]
+    kinds = [{name: value for name, value in choice.items() if type(value) not in (int, float)} for choice in choices]
+    key = repr((sorted(set(map(repr, kinds))), recipe.numerics))
+    if key not in _verified and (found := verification.disagreement(recipe, data)):
+        return found
+    _verified.add(key)
+    return None
 
 
 def _resume(run: Run, order: Order, storage: Storage) -> None:
@@ -155,6 +173,11 @@ def turns(order: Order) -> Iterator[Report]:
             while not wait([loading], _TURN_SECONDS).done:
                 yield Report()
         if order.time_limit:  # the driver times it from here
+            yield Report(train_seconds=0.0)
+        if found := _disagreement(order.recipe, loading.result()):
+            yield Report(state=TrialState.FAILED, failure="device_error", error=found[:500], remedy="plain")
+            return
+        if order.time_limit:  # and anew, as that check is not part of the trial
             yield Report(train_seconds=0.0)
         run = assemble(order.recipe, loading.result())
         yield from _train(run, order, Storage(order.storage))

@@ -49,11 +49,14 @@ def run(formula: Formula, x: Tensor, parameters: Tensor, grad: Tensor | None) ->
                 if tensor.shape[dim] > 1:
                     torch._dynamo.maybe_mark_dynamic(tensor, dim)
     program = formula.forward if grad is None else formula.backward
-    compiled = _compiled(program, x.dtype, x.device, *(size > 1 for size in sizes))
     try:
+        compiled = _compiled(program, x.dtype, x.device, *(size > 1 for size in sizes))
         with torch.autocast(x.device.type, enabled=False):
             out, sums = compiled(program, *inputs)
-    except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
+    except torch.OutOfMemoryError:
+        raise
+    # On a Python that it does not support, `torch.compile` raises a bare RuntimeError.
+    except (RuntimeError, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
         _broken = True
         warnings.warn(f"Actune's GPU kernels did not compile, so it runs unfused: {error}", stacklevel=2)
         return plain.run(formula, x, parameters, grad)

@@ -62,6 +62,7 @@ class Report:
             yield "Intervals hold for the chosen hyperparameters; they do not cover the luck of tuning."
         if design.folds > 1:
             yield f"Scores estimate how models trained on these {design.folds} folds do, on average, on new examples."
+        yield from self.study.execution.get("notes", [])
         yield from self._data.get("notes", [])
         yield from (f"Left out of the data: {name} ({why})." for name, why in self._data.get("left_out", {}).items())
         if self._standing is not self.plan:

@@ -78,6 +78,18 @@ def validate(study: StudyFile, overrides: Overrides = None, plugins: Plugins = N
     tables.show(preview.model_dump(), as_json, tables.preview)
 
 
+@app.command()
+def doctor(port: Annotated[int, typer.Option(min=1, max=65535)] = 8000, as_json: Json = False) -> None:
+    """Check this machine's storage, ports, devices and fast paths. The exit status is 1 if anything needs mending."""
+    from service.doctor import examine
+
+    findings = [vars(finding) for finding in examine(_settings(None), port)]
+    rows = ([each["subject"], each["found"], each["remedy"]] for each in findings)
+    tables.show(findings, as_json, lambda _: tables.table(["check", "found", "remedy"], rows))
+    if any(each["remedy"] for each in findings):
+        raise typer.Exit(1)
+
+
 @app.command("presets")
 def list_presets(name: Preset = None, as_json: Json = False) -> None:
     """List the studies that come with Actune."""

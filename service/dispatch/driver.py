@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 import os
 import sys
 import threading
@@ -14,9 +13,9 @@ from typing import Any
 import ray
 
 from actune.errors import ActuneError, NotFound, Unavailable
-from search_spaces.design import Design
-from search_spaces.training import Training
+from service.dispatch import gpu_share
 from service.dispatch.ledger import Ledger, TimeUp, patiently
+from service.dispatch.numerics import numerics_for
 from service.dispatch.study_queue import REFUSAL
 from service.settings import Settings
 from service.store.database import Database
@@ -24,67 +23,33 @@ from service.store.studies import StudyStore, Superseded
 from service.store.tables import Study
 from workers import node
 from workers.datasets.cache import READERS
-from workers.messages import CPU_CONVERTERS, GPU_CONVERTERS, Findings, Inspection, News, Numerics, Recipe, Sources
+from workers.messages import Findings, Inspection, News, Sources
 
-# Below this many values in an example, casting costs as much as bfloat16 saves.
-_BF16_FROM = 512
-_STEPS_WORTH_COMPILING = 20_000  # for a GPU
 _MEASURING_SECONDS = 180
 
 log = logging.getLogger("service.dispatch.driver")
 
 
-def _steps(study: Study, examples: int) -> float:
-    """Roughly, in all of the study's trials."""
-    training = {name: value for name, value in study.design["training"].items() if isinstance(value, int)}
-    each = training.get("steps") or training.get("epochs", 100) * examples / training.get("batch_size", 100)
-    return float(study.progress["total"] * each)
-
-
-def _converters(hardware: dict[str, Any], precision: str) -> tuple[str, ...]:
-    if hardware["device"] == "cuda":
-        return GPU_CONVERTERS
-    # Matrix units do the direct sum in bfloat16 faster still.
-    winograd_pays = hardware["avx2"] and not (hardware["amx"] and precision == "bf16")
-    return tuple(name for name in CPU_CONVERTERS if name != "winograd" or winograd_pays)
-
-
-def _numerics(study: Study, found: Findings) -> Numerics:
-    """Chosen from the spec and the hardware alone, so that the same study gives the same numbers again."""
-    hardware, shape, precision = found.hardware, found.data["shape"], study.spec["precision"]
-    if precision == "auto":
-        pays = hardware["bf16"] and len(shape) == 3 and math.prod(shape) >= _BF16_FROM
-        searches_a_line = study.design["training"].get("optimizer") == "lbfgs"  # which needs the loss to many digits
-        precision = "bf16" if pays and not searches_a_line else "fp32"
-    brief = _steps(study, found.data["sizes"]["train"]) < _STEPS_WORTH_COMPILING
-    return Numerics(
-        device=hardware["device"],
-        threads=max(1, int(study.resources["cpus"])),
-        precision=precision,
-        kernels="plain" if hardware["device"] == "cuda" and brief else "fused",
-        converters=_converters(hardware, precision),
-    )
-
-
-def _heaviest(design: Design) -> list[Recipe]:
-    # Unfused float32 needs the most, whatever the study goes on to use.
-    numerics = Numerics(device="cuda", kernels="plain", converters=GPU_CONVERTERS)
-    common: dict[str, Any] = {"seed": 0, "task": design.task, "metric": design.metric.name, "numerics": numerics}
-    return [Recipe(network=network, training=Training(**training), **common) for network, training in design.heaviest()]
+def _give_gpus(study: Study, ledger: Ledger, gpus: float) -> None:
+    study.resources = study.resources | {"gpus": gpus}
+    patiently(lambda: ledger.sync(strict=True, resources=study.resources))
 
 
 def _pack(study: Study, ledger: Ledger, news: Any) -> None:
     """Give each trial the share of a GPU that its measured memory needs: all of it, if measuring fails."""
-    ledger.phase, deadline, count = "measuring GPU memory", time.monotonic() + _MEASURING_SECONDS, 1
+    ledger.phase, deadline, fit = "measuring GPU memory", time.monotonic() + _MEASURING_SECONDS, 1
     while not (ready := ray.wait([news], timeout=0.25)[0]) and time.monotonic() < deadline:
         ledger.sync()
     if ready:
         with contextlib.suppress(ray.exceptions.RayError):
-            count = ray.get(next(news)).per_gpu
+            fit = ray.get(next(news)).per_gpu
     else:
         ray.cancel(news, force=True)
-    study.resources = study.resources | {"gpus": 10_000 // count / 10_000}  # Ray keeps four decimals
-    patiently(lambda: ledger.sync(strict=True, resources=study.resources))
+    with_gpus = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+    cores, cards = (sum(node.get(kind, 0) for node in with_gpus) for kind in ("CPU", "GPU"))
+    at_once = min(ledger.plan.startable(), int(cores / study.resources["cpus"]))
+    # An earlier attempt may have found that trials need more than was measured.
+    _give_gpus(study, ledger, max(study.resources["gpus"], gpu_share.spread(fit, at_once, int(cards))))
 
 
 def _read_by_an_earlier_release(study: Study) -> bool:
@@ -113,7 +78,7 @@ def _inspect(study: Study, ledger: Ledger) -> Findings:
     """Prepare the data on a worker."""
     needs = {"num_cpus": study.resources["cpus"], "num_gpus": study.resources["gpus"]}
     packs = needs["num_gpus"] and study.spec["resources"]["gpus"] is None
-    heaviest = _heaviest(ledger.plan.design) if packs else []
+    heaviest = gpu_share.to_measure(ledger.plan.design) if packs else []
     inspection = Inspection(sources=Sources(**study.sources), gpu=bool(needs["num_gpus"]), heaviest=heaviest)
     news: Any = ray.remote(**needs)(node.inspect).remote(inspection)
     latest = News(phase="waiting for a worker")
@@ -127,6 +92,8 @@ def _inspect(study: Study, ledger: Ledger) -> Findings:
             latest = ray.get(next(news))
     if packs and latest.findings.hardware["device"] == "cuda":
         _pack(study, ledger, news)
+    elif packs:  # or each idle GPU would be a limit on the number of trials
+        _give_gpus(study, ledger, 0)
     ledger.phase = None
     return latest.findings
 
@@ -139,8 +106,11 @@ def _execution(study: Study, ledger: Ledger, found: Findings) -> dict[str, Any]:
         raise _changed(study, data)
     if study.execution:
         return study.execution
-    numerics = asdict(_numerics(study, found))
+    numerics = asdict(numerics_for(study, found))
     execution = {"data": data, "hardware": found.hardware, "versions": found.versions, "numerics": numerics}
+    if obstacle := found.hardware.get("idle_gpu"):
+        execution["notes"] = [f"The study runs on CPUs, though Ray counts a GPU: {obstacle}"]
+        log.warning("study %s: %s", study.id, execution["notes"][0])
     patiently(lambda: ledger.sync(strict=True, execution=execution))
     return execution
 

@@ -23,7 +23,7 @@ LOCAL_RAY = {
     "RAY_AUTH_MODE": "token",
 }
 _START_SECONDS = 120
-_DASHBOARD_PORT = 8265
+DASHBOARD_PORT = 8265
 
 
 def free_port(preferred: int = 0) -> int:
@@ -53,7 +53,7 @@ class EmbeddedCluster(Cluster):
         self._token_file = settings.home / "ray-token"
         super().__init__("", secret_in(self._token_file), settings.dashboard_url)
         self._settings, self._claim = settings, socket.socket(type=socket.SOCK_DGRAM)
-        self._port = _DASHBOARD_PORT if usual_port and _claimed(self._claim, _DASHBOARD_PORT) else 0
+        self._port = DASHBOARD_PORT if usual_port and _claimed(self._claim, DASHBOARD_PORT) else 0
         self._failed_starts, self._answered = 0, False
         self._start()
 

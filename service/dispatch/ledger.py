@@ -53,6 +53,7 @@ class Ledger:
         self.running: dict[str, float] = {}  # each trial in hand, with the share of it that is done
         self._changed: dict[str, Trial] = {}
         self._learned: dict[str, Any] = {}
+        self._fields: dict[str, Any] = {}
         self._seconds = study.progress.get("seconds", 0.0)
         self._synced = self._counted = time.monotonic()
         self._is_complete = False
@@ -62,6 +63,10 @@ class Ledger:
         self._changed[trial.id] = trial
         if learned and (learned["sites"] or learned["picture"]):
             self._learned[trial.id] = learned
+
+    def change(self, **fields: Any) -> None:
+        """Of the study itself. They are written with the next news."""
+        self._fields |= fields
 
     def finish(self, trial: Trial, state: TrialState) -> None:
         self.plan.finish(trial, state)
@@ -125,7 +130,7 @@ class Ledger:
                 self._learned,
                 progress=self._progress(),
                 wanted=wanted,
-                **fields,
+                **self._fields | fields,
             )
         except Unavailable as error:
             if strict:
@@ -133,7 +138,7 @@ class Ledger:
             log.warning("study %s: %s", self._study.id, error)
             self._synced = time.monotonic() + 2
             return
-        self._changed, self._learned, self._synced = {}, {}, time.monotonic()
+        self._changed, self._learned, self._fields, self._synced = {}, {}, {}, time.monotonic()
         self._stored_design = design
         with contextlib.suppress(OSError):
             for trial in changed:

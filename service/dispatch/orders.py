@@ -1,5 +1,6 @@
 """Turns a study's planned trials into orders for its workers."""
 
+from dataclasses import asdict
 from typing import Any
 
 from search_spaces.training import Training
@@ -13,8 +14,22 @@ from workers.messages import Numerics, Order, Recipe, Sources
 class Orders:
     def __init__(self, study: Study, execution: dict[str, Any], data_key: str, ledger: Ledger) -> None:
         self._study, self._data_key, self._ledger = study, data_key, ledger
-        self._numerics = Numerics(**execution["numerics"])
-        self._provenance = provenance(study, execution)
+        self._execution, self._provenance = execution, provenance(study, execution)
+        stored = execution["numerics"]
+        self._numerics = Numerics(**stored | {"converters": tuple(stored["converters"])})
+
+    def _fall_back(self, numerics: Numerics, note: str) -> None:
+        if numerics != self._numerics:  # several trials may find the same fault
+            notes = [*self._execution.get("notes", []), note]
+            self._numerics, self._execution = numerics, self._execution | {"numerics": asdict(numerics), "notes": notes}
+            self._ledger.change(execution=self._execution)
+
+    def give_up_graphs(self, cause: str | None) -> None:
+        self._fall_back(self._numerics.without_graphs(), f"The study runs without CUDA graphs, after {cause}")
+
+    def give_up_fast_paths(self, arm: str, cause: str | None) -> None:
+        note = f"The study runs on torch's plain operators, and so more slowly: with the fast paths for {arm}, {cause}."
+        self._fall_back(self._numerics.plain(), note)
 
     def _recipe(self, trial: Trial) -> Recipe:
         plan = self._ledger.plan

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from service.dispatch.cluster import Node
+from workers.messages import MOST_PER_GPU
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class _Room:
 
 
 def resources_for(requested: Mapping[str, Any], nodes: Sequence[Node]) -> dict[str, float]:
-    """Fill in what a study left open: one core, and a whole GPU if the cluster has any."""
+    """Fill in what a study left open: one core and, if the cluster has GPUs, enough of one to measure its needs."""
     gpus = requested.get("gpus")
-    return {"cpus": requested.get("cpus") or 1, "gpus": float(any(n.gpus for n in nodes)) if gpus is None else gpus}
+    if gpus is None:
+        gpus = 1 / MOST_PER_GPU if any(node.gpus for node in nodes) else 0
+    return {"cpus": requested.get("cpus") or 1, "gpus": gpus}
 
 
 def obstacle(demand: Demand, nodes: Sequence[Node]) -> str | None:

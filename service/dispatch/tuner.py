@@ -1,5 +1,6 @@
 """Serves a study's plan to Ray Tune, and takes its workers' reports."""
 
+import logging
 import os
 import shutil
 import time
@@ -14,7 +15,7 @@ from ray.tune.search import Searcher
 
 from actune.errors import ActuneError
 from search_spaces.trials import Trial, TrialState
-from service.dispatch import tune_internals
+from service.dispatch import gpu_share, tune_internals
 from service.dispatch.ledger import Ledger
 from service.dispatch.orders import Orders
 from service.store.tables import Study
@@ -34,10 +35,13 @@ _TUNE_SETTINGS = {
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "100000000",
 }
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class _Flight:
     trial: Trial
+    gpus: float
     heard: float = field(default_factory=time.monotonic)
     in_tune: Any = None
     trained: float | None = None  # seconds, as last reported; None while it waits for its worker or data
@@ -53,23 +57,23 @@ class Conductor(FIFOScheduler):
         self.stop: ActuneError | None = None
         self._controller: Any = None
         self._over_since: float | None = None
-        self._workers_kept = 0
-        self._order_for = orders
+        self._workers_kept: tuple[Any, int] = None, 0  # their resources, and how many
+        self._orders, self._resources = orders, dict(study.resources)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its configuration, but a Tuner is never restored
 
-    def suggest(self, tune_id: str) -> dict[str, str] | str | None:
+    def suggest(self, tune_id: str) -> dict[str, Any] | str | None:
         if not self.flights:  # Tune is then waiting in a loop that runs no callback
             self.tend()
         if self.stop or not (self.flights or self.plan.startable()):
             return Searcher.FINISHED
         if len(self.flights) >= self.ledger.slots or (trial := self.plan.next()) is None:
             return None
-        self.flights[tune_id] = _Flight(trial)
+        self.flights[tune_id] = _Flight(trial, self._resources["gpus"])
         trial.state, self.ledger.running[trial.id] = TrialState.RUNNING, 0
         self.ledger.note(trial)
-        return {"order": self._order_for(trial).to_json()}
+        return {"order": self._orders(trial).to_json(), **self._resources}
 
     def _land(self, tune_id: str, state: TrialState | None) -> None:
         """End a flight: in a final `state`, or with its trial waiting to run again."""
@@ -86,9 +90,28 @@ class Conductor(FIFOScheduler):
             self._controller = tune_controller
             tune_internals.start_workers_without_environment(tune_controller)
         self.flights[trial.trial_id].in_tune = trial
-        more = self.ledger.slots - self._workers_kept
-        tune_internals.keep_more_idle_workers(tune_controller, trial.placement_group_factory, more)
-        self._workers_kept += more
+        self._keep_workers(trial.placement_group_factory, self.ledger.slots)
+
+    def _keep_workers(self, resources: Any, count: int) -> None:
+        earlier, kept = self._workers_kept
+        if kept:
+            tune_internals.keep_more_idle_workers(self._controller, earlier, -kept)
+        tune_internals.keep_more_idle_workers(self._controller, resources, count)
+        self._workers_kept = resources, count
+
+    def _can_retry(self, flight: _Flight, report: Report) -> bool:
+        """Changes how the whole study runs, if that may mend the failure in `report`."""
+        if report.remedy == "plain":
+            self._orders.give_up_fast_paths(flight.trial.arm, report.error)
+        elif report.remedy == "no_graphs":
+            self._orders.give_up_graphs(report.error)
+        elif report.remedy == "more_gpu" and 0 < flight.gpus < 1:
+            self._resources["gpus"] = max(self._resources["gpus"], gpu_share.larger(flight.gpus))
+            self.ledger.change(resources=dict(self._resources))
+        else:
+            return False
+        log.warning("trial %s starts again, after: %s", flight.trial.id, report.error)
+        return True
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Tune then starts trials in order. Choosing the oldest would hand it a free worker and kill its own, which
@@ -98,6 +121,10 @@ class Conductor(FIFOScheduler):
         if (flight := self.flights.get(trial.trial_id)) is None:
             return self.CONTINUE  # its worker is being retired
         report, ours = Report.from_json(result["report"]), flight.trial
+        if self._can_retry(flight, report):
+            self._land(trial.trial_id, None)
+            tune_internals.kill_worker(trial)
+            return self.CONTINUE
         flight.heard, flight.trained, state = time.monotonic(), report.train_seconds, report.state
         for name in ("curves", "train_seconds", "result", "failure", "error"):
             if (news := getattr(report, name)) is not None:

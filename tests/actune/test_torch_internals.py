@@ -63,12 +63,18 @@ def test_a_compiled_module_is_recognised():
         actune.sites(model, torch.ones(1, 2))
 
 
-def test_a_kernel_that_does_not_compile_runs_unfused(monkeypatch):
+@pytest.mark.parametrize("refuses_python", [False, True])
+def test_a_kernel_that_does_not_compile_runs_unfused(monkeypatch, refuses_python):
     def no_compiler(graph, inputs):
         raise OSError("no compiler")
 
+    def compiled(*_):
+        if refuses_python:
+            raise RuntimeError("torch.compile is not supported on this Python")
+        return torch.compile(lambda _, x, *rest: x + 1, backend=no_compiler)
+
     monkeypatch.setattr(inductor, "_broken", False)
-    monkeypatch.setattr(inductor, "_compiled", lambda *_: torch.compile(lambda _, x, *rest: x + 1, backend=no_compiler))
+    monkeypatch.setattr(inductor, "_compiled", compiled)
     x = torch.tensor([[-1.0, 2.0]])
     with pytest.warns(UserWarning, match="did not compile"):
         values, _ = inductor.run(actune.nn.PReLU().formula, x, torch.zeros(1, 2), None)

@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from service.dispatch import gpu_share
 from service.dispatch.cluster import Node
 from service.dispatch.shares import Demand, obstacle, resources_for, shares
 
@@ -22,9 +23,21 @@ def test_priority_first_and_then_equal_shares():
 
 def test_gpus_are_used_where_there_are_any():
     nodes = [Node(16, 2), Node(4, 0)]
-    assert resources_for({"cpus": None, "gpus": None}, nodes) == {"cpus": 1, "gpus": 1}
+    assert resources_for({"cpus": None, "gpus": None}, nodes) == {"cpus": 1, "gpus": 0.125}
     assert resources_for({"cpus": None, "gpus": None}, nodes[1:]) == {"cpus": 1, "gpus": 0}
     assert shares([demand("a", gpus=0.25)], nodes) == {"a": 8}
+
+
+def test_a_second_study_gets_room_on_a_full_card_to_measure_itself():
+    card = [Node(16, 1)]
+    second = demand("second", **resources_for({}, card))
+    assert shares([demand("first", gpus=0.25), second], card) == {"first": 2, "second": 4}
+
+
+def test_a_small_study_uses_every_card_and_a_large_one_fills_them():
+    assert [gpu_share.spread(8, trials, cards=4) for trials in (2, 6, 12, 100)] == [1, 1, 0.3333, 0.125]
+    assert gpu_share.spread(2, 100, cards=4) == 0.5
+    assert [gpu_share.larger(share) for share in (0.125, 0.1428, 0.3333, 0.5, 0.9)] == [0.25, 0.3333, 1, 1, 1]
 
 
 def test_a_trial_cannot_span_nodes_or_gpus():

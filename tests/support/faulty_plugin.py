@@ -9,7 +9,14 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from actune.kernels import paths
 from actune.options import Option
+
+
+def _gpu_share():
+    import ray
+
+    return ray.get_runtime_context().get_assigned_resources()["GPU"]
 
 
 class Faulty(nn.ReLU):
@@ -30,6 +37,10 @@ class Faulty(nn.ReLU):
                 raise RuntimeError(f"CUDA error: an illegal memory access in process {os.getpid()}")
             if self.how == "devices":
                 raise RuntimeError(f"devices={os.environ.get('CUDA_VISIBLE_DEVICES')}")
+            if self.how == "gpu_memory" and _gpu_share() < 0.5:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            if self.how == "wrong_kernels" and paths._path == "fused":
+                return -x
             if self.how == "nan":
                 return x * torch.nan
         return super().forward(x)

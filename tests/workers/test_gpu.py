@@ -7,7 +7,8 @@ from studies import designed
 
 from actune.activations import ACTIVATIONS
 from actune.options import Entry
-from workers import footprint, graphs
+from search_spaces.heaviest import heaviest
+from workers import footprint, graphs, verification
 from workers.batches import Data
 from workers.messages import GPU_CONVERTERS
 
@@ -38,9 +39,8 @@ def test_training_on_a_gpu(on_gpu, numerics):
 @needs_gpu
 @pytest.mark.parametrize("kernels", ["plain", "fused"])
 def test_a_graph_trains_as_single_launches_do(on_gpu, monkeypatch, kernels):
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     replayed, *_ = finish(run := on_gpu(ALTERNATING, kernels=kernels))
-    assert not run.passes.gradients.failed
+    assert run.passes.gradients.graph is not None
     monkeypatch.setattr(graphs, "pays", lambda *_: False)
     launched, *_ = finish(on_gpu(ALTERNATING, kernels=kernels))
     assert replayed["train_loss"] == pytest.approx(launched["train_loss"], rel=1e-3)
@@ -102,6 +102,26 @@ def test_memory_is_measured_at_every_choice_with_the_highest_numbers():
             settings["batch_size"],
             *(c["activation"]["granularity"] for c in network["changes"]),
         )
-        for network, settings in design.heaviest()
+        for network, settings in heaviest(design)
     ]
     assert found == [(64, 512), (64, 512, "layer"), (64, 512, "node")]
+
+
+def test_the_heaviest_vit_has_the_smallest_patch_and_can_be_built():
+    model = {"name": "vit", "patch": {"choices": [1, 2, 4]}, "depth": {"low": 1, "high": 3}}
+    model |= {"width": {"choices": [8, 12]}, "heads": {"choices": [4, 8]}}
+    found = [network["model"] for network, _ in heaviest(designed(model=model, activations=[]))]
+    assert [(m["patch"], m["depth"], m["width"], m["heads"]) for m in found] == [(1, 3, 12, 4)]
+
+
+def test_fp32_is_fp32_and_convolutions_repeat(digits):
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = True, False
+    start(digits)
+    assert torch.backends.cudnn.deterministic and not torch.backends.cudnn.allow_tf32
+
+
+@needs_gpu
+@pytest.mark.parametrize("numerics", [{"kernels": "plain"}, {"kernels": "fused"}, {"precision": "bf16"}])
+def test_a_gpus_fast_paths_agree_with_the_plain_one(on_gpu, numerics):
+    run = on_gpu("fractional_softplus", **numerics)
+    assert verification.disagreement(run.recipe, run.data) is None
