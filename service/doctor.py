@@ -5,6 +5,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -25,7 +26,7 @@ from workers.messages import Numerics, Recipe
 from workers.storage import Storage
 
 _LEAST_FREE_BYTES = 2**30
-_MODELS = {"mlp": {"depth": 2}, "vgg": {"blocks": [2, 1]}, "resnet20": {}}
+_MODELS: dict[str, dict[str, Any]] = {"mlp": {"depth": 2}, "vgg": {"blocks": [2, 1]}, "resnet20": {}}
 _ON_EVERY_MODEL = ("relu", "gated")
 _BATCH = 64  # enough values for the fused layers to be used
 

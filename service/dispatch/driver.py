@@ -107,7 +107,8 @@ def _execution(study: Study, ledger: Ledger, found: Findings) -> dict[str, Any]:
     if study.execution:
         return study.execution
     numerics = asdict(numerics_for(study, found))
-    execution = {"data": data, "hardware": found.hardware, "versions": found.versions, "numerics": numerics}
+    execution: dict[str, Any] = {"data": data, "hardware": found.hardware, "versions": found.versions}
+    execution["numerics"] = numerics
     if obstacle := found.hardware.get("idle_gpu"):
         execution["notes"] = [f"The study runs on CPUs, though Ray counts a GPU: {obstacle}"]
         log.warning("study %s: %s", study.id, execution["notes"][0])
