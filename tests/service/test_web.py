@@ -74,15 +74,17 @@ def test_a_narrow_dark_screen(page, finished):
 
 
 def test_the_form_checks_counts_and_submits(page, server):
-    page.goto("/#/new/demo")
-    expect(page.get_by_role("status")).to_contain_text("45 trials")
+    page.goto("/#/new")
     page.get_by_text("More:").click()
+    for name, text in {"seeds": "5", "training.lr": "0.05", "search.trials_per_arm": "8"}.items():
+        page.locator(f"[name='{name}']").fill(text)
+    expect(page.get_by_role("status")).to_contain_text("35 trials")
     page.locator("[name='training.lr']").fill("-1")
     expect(page.locator("[data-path='training.lr']")).to_have_text("must be above 0, got -1")
     expect(page.get_by_role("button", name="Queue the study")).to_be_disabled()
     page.locator("[name='training.lr']").fill("0.01..0.3 log")
     page.locator("[name='name']").fill("it's <i>: #1")
-    expect(page.get_by_role("status")).to_contain_text("117 trials")
+    expect(page.get_by_role("status")).to_contain_text("91 trials")
     written = yaml.safe_load(page.locator("aside pre").first.text_content())
     page.get_by_role("button", name="Queue the study").click()
     expect(page.locator("h1")).to_have_text("it's <i>: #1")
@@ -94,7 +96,7 @@ def test_the_form_checks_counts_and_submits(page, server):
     page.get_by_text("Extend this study").click()
     page.get_by_label("Seeds for every arm").fill("6")
     page.get_by_role("button", name="Train what is new").click()
-    expect(page.get_by_text("of 126 trials")).to_be_visible()
+    expect(page.get_by_text("of 98 trials")).to_be_visible()
     for button in ("Cancel", "Delete"):
         page.get_by_role("button", name=button).click()
     expect(page.locator("h1")).to_have_text("Studies")

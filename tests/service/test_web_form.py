@@ -136,15 +136,16 @@ def test_a_presets_label_goes_when_its_settings_change(page):
 def test_doubtful_studies_get_a_warning(page):
     sent, asked = [], []
     page.route("**/api/v1/studies", lambda route: (sent.append(route.request), route.abort()))
-    open_form(page, "new/demo")
+    open_form(page)
+    field(page, "training.lr").fill("0.05")
     field(page, "name").press("Enter")
     expect(page.get_by_text("Enter does not queue the study")).to_be_visible()
     field(page, "search.trials_per_arm").fill("5")
     expect(page.get_by_role("status")).to_contain_text("nothing is tuned")
     remove = page.get_by_role("button", name="Remove")
     remove.first.dblclick()
-    expect(remove).to_have_count(3)
-    for _ in range(3):
+    expect(remove).to_have_count(2)
+    for _ in range(2):
         remove.first.click()
     expect(page.get_by_role("status")).to_contain_text("no activation to compare")
     assert not sent
