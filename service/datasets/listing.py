@@ -54,8 +54,8 @@ class Users:
             for path in reader.paths:
                 self._at[resolved(path)].add(index)
         self._below: dict[Path, set[int]] = defaultdict(set)
-        for path, indices in self._at.items():
-            for folder in path.parents:
+        for place, indices in self._at.items():
+            for folder in place.parents:
                 self._below[folder] |= indices
 
     def of(self, place: Path) -> list[Reader]:
