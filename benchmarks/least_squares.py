@@ -1,11 +1,12 @@
-"""The test RMSE of a regression study under default settings, beside that of least squares on the same folds.
+"""The test RMSE of a regression study, beside that of least squares on the same folds.
 
-python benchmarks/least_squares.py TABLE TARGET [TARGET ...]
+python benchmarks/least_squares.py TABLE TARGET [TARGET ...] [--training '{batch_size: 32}']
 
 Least squares gets the features that the networks get. It has nothing to tune, so it is also fitted with the
 validation rows added.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import torch
 from sklearn.linear_model import LinearRegression
 from timing import print_header, print_row
 
+from search_spaces.document import parse_value
 from workers.batches import Data
 from workers.datasets.cache import Request
 
@@ -42,11 +44,16 @@ def leaderboard(study):
         return json.loads(subprocess.check_output([Path(sys.executable).with_name("actune"), "run", file, "--json"]))
 
 
-def main(path, *targets):
-    dataset = {"name": "table", "path": str(Path(path).resolve()), "target": list(targets)}
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("targets", nargs="+")
+    parser.add_argument("--training", type=parse_value, default={})
+    args = parser.parse_args()
+    dataset = {"name": "table", "path": str(args.table.resolve()), "target": args.targets}
     prepared = Request(dataset, confined=False, reading={"task": "regression", "folds": "auto"}).prepare()
     folds = [Data(prepared, torch.device("cpu"), fold) for fold in range(prepared.folds)]
-    board = leaderboard({"task": "regression", "dataset": dataset})
+    board = leaderboard({"task": "regression", "dataset": dataset, "training": args.training})
 
     print(f"Rows: {prepared.sizes}")
     print_header("model", "test RMSE")
@@ -57,4 +64,4 @@ def main(path, *targets):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
