@@ -21,7 +21,7 @@ def lr_range(spec: Spec, training: Mapping[str, Any]) -> ranges.Range | None:
     is_grid = spec.search.sampler == "grid" and _listed(spec)
     if spec.training.get("lr") is not None or is_grid or "lbfgs" in optimizers:
         return None
-    usual = ranges.ends(training).get("lr") or [training["lr"] or USUAL_LR[optimizer] for optimizer in optimizers]
+    usual = [training["lr"] or USUAL_LR[optimizer] for optimizer in optimizers]
     return ladder.span(min(usual), max(usual), rung=2, reach=4)
 
 
