@@ -24,7 +24,7 @@ x-worker: &worker
   volumes: [secrets:/secrets:ro, storage:/storage, "${ACTUNE_DATA:-data}:/data", cache:/state]
   command: >-
     actune ray start --block --address=ray-head:6379 --object-store-memory=200000000
-    --dashboard-agent-listen-port=0 --min-worker-port=0 --max-worker-port=0
+    --dashboard-agent-listen-port=0 --min-worker-port=0 --max-worker-port=0 --num-cpus=${ACTUNE_WORKER_CPUS:-2}
   depends_on: {ray-head: {condition: service_healthy}}
   healthcheck: &ray-health
     test: [CMD, ray, health-check, --address=ray-head:6379]
@@ -66,6 +66,9 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
+    command: >-
+      actune ray start --block --address=ray-head:6379 --object-store-memory=200000000
+      --dashboard-agent-listen-port=0 --min-worker-port=0 --max-worker-port=0 --num-cpus=${ACTUNE_GPU_WORKER_CPUS:-8}
     deploy:
       resources:
         reservations:

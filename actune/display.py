@@ -28,9 +28,13 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
 
 
+def _expected_trials(progress: Document) -> int:
+    return int(progress.get("likely") or progress["total"])
+
+
 def status_line(study: Document) -> str:
     progress = study["progress"]
-    parts = [study["state"], f"{progress['finished']}/{progress['total']} trials"]
+    parts = [study["state"], f"{progress['finished']}/{_expected_trials(progress)} trials"]
     parts += [f"{progress[state]} {state}" for state in ("pruned", "diverged", "failed") if progress[state]]
     if study["position"] and not study["reason"]:
         parts.append(f"number {study['position']} in the queue")
@@ -135,7 +139,7 @@ def follow(fetch: Callable[[], Document], show: bool = True, timeout: float | No
     with _display(show, keep=True) as shown:
         while True:
             study, now = _patiently(fetch, min(_OUTAGE_SECONDS, timeout or _OUTAGE_SECONDS)), time.monotonic()
-            shown(status_line(study), study["progress"]["finished"], study["progress"]["total"])
+            shown(status_line(study), study["progress"]["finished"], _expected_trials(study["progress"]))
             if study["state"] in _STOPPED:
                 return study
             if timeout is not None and now - start > timeout:

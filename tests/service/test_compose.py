@@ -48,7 +48,8 @@ class Compose:
         return self.guard.over({**os.environ, **own, "PATH": path})
 
     def command(self, service):
-        return shlex.split(self.local(SERVICES[service]["command"]))
+        with_defaults = re.sub(r"\$\{\w+:-(\w+)\}", r"\1", SERVICES[service]["command"])
+        return shlex.split(self.local(with_defaults))
 
     def node(self, service, *extra):
         number = len(self.running)
