@@ -1,4 +1,4 @@
-# The papers' families against the field's in a neural field: an MLP fits a photo's pixels. No download; three minutes.
+# The papers' families against the field's in a neural field: an MLP fits a photo's pixels. No download; a few minutes.
 name: families_field
 dataset: photo
 model: {name: mlp, depth: 3, width: 64}

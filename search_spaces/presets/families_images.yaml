@@ -1,4 +1,4 @@
-# The papers' families against the field's on images: a small VGG reads digits. No download; three minutes.
+# The papers' families against the field's on images: a small VGG reads digits. No download; a few minutes.
 name: families_images
 dataset: digits
 model: {name: vgg, blocks: [2, 2], width: 16}

@@ -1,4 +1,4 @@
-# The papers' families against the field's in a tiny GPT, on Python's help topics. No download; three minutes.
+# The papers' families against the field's in a tiny GPT, on Python's help topics. No download; a few minutes.
 name: families_language
 dataset: {name: python_reference, val_size: 256}
 model: {name: gpt, depth: 2, heads: 2, width: 32, context: 32}

@@ -1,4 +1,4 @@
-# The papers' families against the field's on a table: an MLP predicts a disease's progress. No download; two minutes.
+# The papers' families against the field's on a table: an MLP predicts a disease's progress. No download; a few minutes.
 name: families_table
 dataset: diabetes
 model: {name: mlp, depth: 2, width: 64}
