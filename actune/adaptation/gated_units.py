@@ -61,7 +61,8 @@ class _Layer:
         Where units are `stacked`, each would square the spread of the one before, so x V starts as 1 instead.
         """
         linear, inputs = self.linear, self._inputs(widths)
-        weight, bias = linear.weight[:, :inputs] * math.sqrt(linear.in_features / inputs), linear.bias
+        weight = linear.weight[:, :inputs] * math.sqrt(linear.in_features / inputs)
+        bias: Tensor | None = linear.bias
         if self.feeds and stacked and bias is not None:
             weight, bias = weight[: widths[self.feeds]], bias[: widths[self.feeds]]
             weight, bias = torch.cat([weight, torch.zeros_like(weight)]), torch.cat([bias, torch.ones_like(bias)])

@@ -183,6 +183,7 @@ def test_a_lone_stacks_loss_and_gradients_are_torchs(activation, placement, scal
     model = network.build({"model": {"name": "mlp", "width": 9}, "changes": changes}, (2, 5, 3), 7)
     apart, x, labels = copy.deepcopy(model).double(), scale * torch.randn(33, 2, 5, 3), torch.randint(7, (33,))
     (true := nn.functional.cross_entropy(apart(x.double()), labels)).backward()
+    assert fusion.lone_stack(model).fits(x.flatten(1))
     found = fusion.lone_stack(model).gradients(x.flatten(1), lambda logits: nn.functional.cross_entropy(logits, labels))
     assert found.item() == pytest.approx(true.item(), rel=1e-5)
     for found, true in zip(model.parameters(), apart.parameters(), strict=True):

@@ -120,7 +120,7 @@ class Stack:
     def fits(self, x: Tensor) -> bool:
         """Whether the kernels may be given these rows. The buffers hold on to the parameters, once checked."""
         unchecked = [] if self.buffers else self.layers
-        parameters = [tensor for linear, *_, raw in unchecked for tensor in (linear.weight, linear.bias, raw)]
+        parameters = [tensor for each in unchecked for tensor in (each.linear.weight, each.linear.bias, each.raw)]
         if not safety.on_cpu(safety.FLOAT32, x, *parameters):
             return False
         return x.dim() == 2 and len(x) > 0 and x.shape[1] == self.layers[0].linear.in_features
