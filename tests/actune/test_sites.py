@@ -10,6 +10,7 @@ from torch import nn
 from torchvision.ops import SqueezeExcitation
 
 from actune import adapt, learning, network, sites
+from actune.activations import ACTIVATIONS
 from actune.adaptation.survey import survey
 from actune.errors import UnsupportedModelError
 from actune.models import MODELS
@@ -177,7 +178,7 @@ def test_no_activations_parameters_take_weight_decay(monkeypatch):
         def forward(self, x):
             return self.scale * x.relu()
 
-    monkeypatch.setattr("actune.adaptation.swap.ACTIVATIONS", type(MODELS)("activation", {"own": Entry(Scaled, "")}))
+    monkeypatch.setitem(ACTIVATIONS, "own", Entry(Scaled, ""))
     model = nn.Sequential(nn.Linear(4, 4), nn.PReLU(), nn.Linear(4, 4, bias=False), nn.ReLU())
     model = adapt(model, ROWS, "own", "late")
     groups = learning.parameter_groups(model, lr=0.1, weight_decay=0.5)
