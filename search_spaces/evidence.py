@@ -10,9 +10,12 @@ import numpy as np
 from search_spaces.example_scores import lined_up, unpack
 from search_spaces.metrics import Metric
 from search_spaces.selection import Entrant
+from search_spaces.smoothing import apart
 from search_spaces.statistics import Difference, difference
 from search_spaces.trials import Trial, TrialState
 from search_spaces.tuning import Tuning
+
+_RUNGS_TO_EXPLAIN_ALL = 3  # settings that are nearer can explain only a part of a difference
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,21 @@ def _luck(arm: Evidence, other: Evidence, seeds: Sequence[int], metric: Metric) 
     return max(0.0, float(first + second - 2 * correlation * (first * second) ** 0.5))
 
 
+def _luck_of_validation(arm: Evidence, other: Evidence, found: Difference, folds: int) -> float:
+    """The variance from the validation split being finite, where the arms chose different settings.
+
+    Their difference may then be the settings' own, and that split could measure it only so well: as the test data
+    does, but with its own number of examples.
+    """
+    own, others, share = arm.entrant.params, other.entrant.params, arm.mean("val_share")
+    if not (own and others and share) or "finalist" in (arm.entrant.arm.role, other.entrant.arm.role):
+        return 0
+    rungs = apart(own, others, arm.tuning.design.space(arm.entrant.arm, own))
+    # Until a fold has two runs, what every run repeats cannot be told from a run's own errors.
+    of_test_data = found.of_test_data + (found.least_of_a_run / found.runs if found.runs <= folds else 0)
+    return min(1, rungs / _RUNGS_TO_EXPLAIN_ALL) ** 2 * of_test_data * folds / share
+
+
 def measured(arm: Evidence, other: Evidence, seeds: Sequence[int]) -> Difference:
     """`arm` minus `other`, on `seeds`, which both have completed."""
     design, pairs = arm.tuning.design, []
@@ -105,4 +123,7 @@ def measured(arm: Evidence, other: Evidence, seeds: Sequence[int]) -> Difference
         return difference(pairs)
     same_function = all(arm.completed[seed].curves == other.completed[seed].curves for seed in seeds)
     found = difference(pairs, unseen=float(design.metric.percent and not same_function))
-    return replace(found, of_tuning=_luck(arm, other, seeds, design.metric)) if found.has_interval else found
+    if not found.has_interval:
+        return found
+    luck = _luck(arm, other, seeds, design.metric) + _luck_of_validation(arm, other, found, len(pairs))
+    return replace(found, of_tuning=luck)

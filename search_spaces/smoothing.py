@@ -54,6 +54,12 @@ def _distances(settings: Sequence[Params], spans: Mapping[str, Range]) -> Array:
     return np.asarray(np.sqrt(squares))
 
 
+def apart(first: Params, second: Params, spans: Mapping[str, Range]) -> float:
+    """In rungs, over the settings that both have."""
+    shared = {name: span for name, span in spans.items() if name in first and name in second}
+    return float(_distances([first, second], shared)[0, 1])
+
+
 def _noise(distances: Array, scores: Array) -> float:
     """A run's, from how the better half of the runs differ from their nearest neighbours."""
     better = np.argsort(-scores, kind="stable")[: max(2, (len(scores) + 1) // 2)]

@@ -80,6 +80,7 @@ class Run:
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
             "latency_ms": evaluation.latency_ms(self.model, self.data),
             "val_smooth": self.progress.smooth,
+            "val_share": len(self.data.splits["val"].rows) / len(self.data.splits["test"].rows),
             "movement": self.shapes.movement(),
             "site_count": self.shapes.site_count,
             "converters": list(self.passes.converters),

@@ -28,6 +28,7 @@ class World:
     of_run: float = 0.02
     of_example_in_run: float = 0.2
     curvature: float = 0.01  # latent loss for one rung of the learning rate, squared
+    of_rung: float = 0  # how each example's latent score leans with the learning rate
     best_lr: float = 0.11
 
 
@@ -43,6 +44,7 @@ class Runs:
         self.validation = world.examples // 6 // world.group * world.group
         self.common = self._by_group() * math.sqrt(1 - world.of_arm**2 - world.of_run**2 - world.of_example_in_run**2)
         self.latent = {}
+        self.leaning = world.of_rung and world.of_rung * self._by_group()
 
     def _by_group(self):
         count = (self.world.examples + self.validation) // self.world.group
@@ -53,17 +55,19 @@ class Runs:
         if trial.arm not in self.latent:
             level = ndtri(BEST + world.gain * (trial.arm != "baseline"))
             self.latent[trial.arm] = level + self.common + world.of_arm * self._by_group()
-        mistuned = world.curvature * math.log2(trial.params.get("lr", world.best_lr) / world.best_lr) ** 2
+        rungs = math.log2(trial.params.get("lr", world.best_lr) / world.best_lr)
+        mistuned = world.curvature * rungs**2
         level = world.of_run * random.standard_normal() - mistuned
 
         def scored(latent):
             return latent + level + world.of_example_in_run * random.standard_normal(len(latent))
 
-        latent = self.latent[trial.arm]
+        latent = self.latent[trial.arm] + self.leaning * rungs
         validation = scored(latent[: self.validation])
         trial.curves = {"val_accuracy": [(validation > 0).mean()], "val_loss": [-level], "train_loss": [-level]}
         trial.train_seconds = 1.0
         trial.result = {"parameters": 1, "latency_ms": 1, "site_count": 0, "val_smooth": ndtr(validation / 0.3).mean()}
+        trial.result["val_share"] = self.validation / (world.examples / world.folds)
         if trial.stage == "confirm":
             correct = scored(latent[self.validation :].reshape(world.folds, -1)[trial.fold]) > 0
             units = pooled(correct, np.arange(len(correct)) // world.group)
