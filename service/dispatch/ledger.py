@@ -92,6 +92,8 @@ class Ledger:
             self._first_work = now, done
         if self._first_work and now - self._first_work[0] > 2 and done > self._first_work[1]:
             left = round(to_do * (now - self._first_work[0]) / (done - self._first_work[1]), 1)
+        if (limit := self._study.spec["limits"]["study_seconds"]) and left:
+            left = min(left, round(max(0, limit - self._seconds), 1))
         if self._is_complete:  # a time limit may have left some undone
             counts["total"] = counts["likely"] = counts["finished"]
         timing = {"seconds": round(self._seconds, 1), "seconds_left": left}

@@ -5,6 +5,7 @@ import json
 import httpx
 import numpy as np
 import pytest
+from processes import eventually
 from studies import TINY
 
 import actune
@@ -72,6 +73,8 @@ def test_a_time_budget_ends_with_the_answer_so_far(server):
     study = server.client.submit(
         TINY | {"seeds": 1000, "training": {"epochs": 20, "lr": 0.05}, "limits": {"study_seconds": 30}}
     )
+    eventually(lambda: study.refresh().document["progress"]["finished"])
+    assert study.document["progress"]["seconds_left"] <= 30
     board = study.wait(timeout=120, progress=False).get("leaderboard")
     assert (board["state"], board["provisional"]) == ("completed", False)
     assert 0 < board["rows"][0]["runs"] < 1000 and "time limit of 30 s" in board["notes"][0]
