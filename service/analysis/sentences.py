@@ -51,7 +51,7 @@ def obstacle(look: Look) -> str:
     if found.units < 2:
         return "The test split has a single example, which gives no interval: more data is needed."
     if found.of_tuning > found.of_test_data:
-        return "The luck of tuning is too large for more seeds to settle it: more tune trials or data would shrink that."
+        return "The luck of tuning is too large for more seeds to settle it: more tune trials or data would help."
     return "The test set is too small to settle a difference of this size, however many seeds are run."
 
 
