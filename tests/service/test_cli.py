@@ -111,7 +111,9 @@ def test_a_study_from_submission_to_deletion(server):
     for command, state in (("pause", "paused"), ("resume", "queued"), ("cancel", "cancelled")):
         assert json.loads(server.cli(command, id, "--json").stdout)["state"] == state
     assert [server.cli(command, id).returncode for command in ("watch", "pause")] == [1, 4]
-    assert "0/66 trials" in server.cli("extend", id, "--seeds", 6, "--activation", "{name: gated, start: relu}").stdout
+    assert "queued, 0/" in server.cli("extend", id, "--seeds", 6, "--activation", "{name: gated, start: relu}").stdout
+    spec = server.client.study(id).document["spec"]
+    assert (spec["seeds"], spec["activations"][-1]) == ({"min": 6, "max": 40}, {"name": "gated", "start": "relu"})
     assert [server.cli("delete", id).returncode for _ in range(2)] == [0, 3]
     assert server.cli("list", ACTUNE_TOKEN="wrong").returncode == 5
     token = server.cli("tokens", "create", "cli-reader", "--read-only").stdout.strip()

@@ -71,13 +71,13 @@ def test_more_rounds_go_to_an_open_arm(server):
 @pytest.mark.recovery
 def test_a_time_budget_ends_with_the_answer_so_far(server):
     study = server.client.submit(
-        TINY | {"seeds": 1000, "training": {"epochs": 20, "lr": 0.05}, "limits": {"study_seconds": 30}}
+        TINY | {"seeds": 1000, "training": {"epochs": 50, "lr": 0.05}, "limits": {"study_seconds": 60}}
     )
     eventually(lambda: study.refresh().document["progress"]["finished"])
-    assert study.document["progress"]["seconds_left"] <= 30
+    assert study.document["progress"]["seconds_left"] <= 60
     board = study.wait(timeout=120, progress=False).get("leaderboard")
     assert (board["state"], board["provisional"]) == ("completed", False)
-    assert 0 < board["rows"][0]["runs"] < 1000 and "time limit of 30 s" in board["notes"][0]
+    assert 0 < board["rows"][0]["runs"] < 1000 and "time limit of 60 s" in board["notes"][0]
 
 
 def test_validate_says_how_long_it_takes(server):

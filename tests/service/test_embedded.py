@@ -11,7 +11,7 @@ from service.settings import Settings
 @pytest.fixture
 def usual_port(monkeypatch):
     """In place of 8265, which another server on this machine may have."""
-    monkeypatch.setattr(embedded, "_DASHBOARD_PORT", port := embedded.free_port())
+    monkeypatch.setattr(embedded, "DASHBOARD_PORT", port := embedded.free_port())
     return port
 
 

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from service.dispatch.driver import _numerics
+from service.dispatch.numerics import numerics_for
 from workers import node
 
 
@@ -25,7 +25,7 @@ def test_a_study_takes_what_suits_its_hardware(hardware, asked, precision, winog
         resources={"cpus": 1},
     )
     data = {"shape": [3, 32, 32], "sizes": {"train": 1000}}
-    chosen = _numerics(study, SimpleNamespace(hardware=node.hardware(False) | hardware, data=data))
+    chosen = numerics_for(study, SimpleNamespace(hardware=node.hardware(False) | hardware, data=data))
     assert (chosen.precision, "winograd" in chosen.converters) == (precision, winograd)
 
 
@@ -34,4 +34,4 @@ def test_lbfgs_keeps_float32_unless_asked():
     study = SimpleNamespace(spec={"precision": "auto"}, design=design, progress={"total": 1}, resources={"cpus": 1})
     data = {"shape": [3, 32, 32], "sizes": {"train": 1000}}
     found = SimpleNamespace(hardware=node.hardware(False) | {"bf16": True}, data=data)
-    assert _numerics(study, found).precision == "fp32"
+    assert numerics_for(study, found).precision == "fp32"
