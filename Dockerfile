@@ -1,4 +1,4 @@
-FROM python:3.11-slim
+FROM python:3.14-slim
 # gcc is for Triton, which builds the GPU kernels. KubeRay's probes call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev wget && rm -rf /var/lib/apt/lists/*
 COPY constraints.txt pyproject.toml README.md /src/

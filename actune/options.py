@@ -6,11 +6,9 @@ import math
 import reprlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from actune.errors import SettingError
-
-T = TypeVar("T")
 
 _REPR = reprlib.Repr()
 _REPR.maxstring = 80
@@ -157,7 +155,7 @@ def complete(options: Mapping[str, Option], given: Mapping[str, Any]) -> dict[st
 
 
 @dataclass(frozen=True)
-class Entry(Generic[T]):
+class Entry[T]:
     """A table row: a factory, and the settings that it takes by keyword."""
 
     factory: Callable[..., T]
@@ -172,7 +170,7 @@ class Entry(Generic[T]):
 Choice = str | Mapping[str, Any]  # a bare name, or {"name": ..., **settings}
 
 
-class Table(dict[str, Entry[T]]):
+class Table[T](dict[str, Entry[T]]):
     """Factories by name. `later` gives rows that are slow to list, and is called only when they may matter."""
 
     def __init__(

@@ -31,6 +31,11 @@ EPOCHS = 3  # the first is not timed
 TRAINING = completed({"epochs": EPOCHS, "lr": 0.05, "augment": "crop_flip"})
 
 
+def repeated(case):
+    """So that the host queues work ahead of the card, as it does in a network."""
+    return lambda: [case() is None for _ in range(10)]
+
+
 def bandwidth(device, batch):
     """Forward and backward move five tensors' worth of memory, and a copy two."""
     print_header("share of copy bandwidth", *PLAIN)
@@ -44,7 +49,7 @@ def bandwidth(device, batch):
         for name in PLAIN:
             module = actune.adapt(torch.nn.ReLU(), torch.zeros(1, 128, 1, 1), name).to(device)
             cases[name] = lambda m=module, x=x, grad=grad: torch.autograd.grad(m(x), [x, m.weight], grad)
-        times = interleaved(cases, seconds=3)
+        times = interleaved({name: repeated(case) for name, case in cases.items()}, seconds=1.5)
         print_row(f"{dtype}, {layout}", *(f"{2.5 * times['copy'] / times[name]:.0%}" for name in PLAIN))
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from actune.activations import ACTIVATIONS
 from actune.errors import ActuneError
@@ -12,8 +12,6 @@ from search_spaces.outline import Frame
 from search_spaces.problems import users_code
 
 _MOST_COMBINATIONS = 64  # tried with one value, before that value is refused
-
-T = TypeVar("T")
 
 
 def can_build(network: Mapping[str, Any], frame: Frame) -> bool:
@@ -34,7 +32,7 @@ def _combinations(settings: Mapping[str, Any], name: str, value: Any) -> Iterato
         yield {**settings, **dict(zip(ends, values, strict=True))}
 
 
-def built_corners(settings: Mapping[str, Any], build: Callable[[dict[str, Any]], T]) -> list[T]:
+def built_corners[T](settings: Mapping[str, Any], build: Callable[[dict[str, Any]], T]) -> list[T]:
     """`build` of each corner that allows it. A choice, or an end of a range, that suits nothing else is an error."""
     built: list[tuple[dict[str, Any], T]] = []
     errors: list[ActuneError] = []

@@ -1,7 +1,7 @@
 """A study as its author writes it. Names and their settings are checked later, against the tables."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -176,9 +176,6 @@ class Extension(Section):
     references: Annotated[list[Named], _One] = Field(default=[], max_length=20)
 
 
-S = TypeVar("S", bound=Section)
-
-
 def _explain(kind: type[Section], problem: Mapping[str, Any]) -> SettingError:
     path = [str(part)[:80] for part in problem["loc"] if part not in (_EXACT, _ROUNDS)]
     field, value = ".".join(path), problem["input"]
@@ -197,7 +194,7 @@ def _explain(kind: type[Section], problem: Mapping[str, Any]) -> SettingError:
     return SettingError(f"{rule}, got {show(value)}", field)
 
 
-def validate(kind: type[S], document: Mapping[str, Any]) -> S:
+def validate[S: Section](kind: type[S], document: Mapping[str, Any]) -> S:
     try:
         # A key left empty in YAML means the default.
         return kind.model_validate({k: v for k, v in document.items() if v is not None or k not in kind.model_fields})

@@ -19,15 +19,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from importlib import import_module
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from typing import Any
 
 from actune.errors import ActuneError, InvalidStudy, SettingError, TooMany
 
 MOST_SECONDS = 120
 _MOST_BUSY, _MOST_IDLE = 8, 2
 _ANSWERED = 117  # an exit code that tells a finished check from a plug-in that called `exit`
-
-T = TypeVar("T")
 
 
 class _Checker:
@@ -41,14 +39,14 @@ class _Checker:
             )
         self.connection = Connection(ours.detach())
 
-    def ask(self, work: Callable[..., T], *arguments: Any) -> T | list[tuple[str, str, list[str]]]:
+    def ask[T](self, work: Callable[..., T], *arguments: Any) -> T | list[tuple[str, str, list[str]]]:
         """What `work` returns, or else the rule, field and choices of each problem that it found."""
         try:
             self.connection.send((work, arguments))
             if not self.connection.poll(None if self.forking else MOST_SECONDS):  # a local user has Ctrl-C
                 raise SettingError(f"the study's plug-in or model did not finish its check within {MOST_SECONDS} s")
             answer: T = self.connection.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             code = self.process.wait()
             raise SettingError(f"the study's plug-in or model ended its process, with exit code {code}") from None
         return answer
@@ -97,7 +95,7 @@ class Checkers:
                 if len(self._idle) > _MOST_IDLE:
                     self._idle.pop(0).close()
 
-    def run(self, plugins: Mapping[str, str], work: Callable[..., T], *arguments: Any) -> T:
+    def run[T](self, plugins: Mapping[str, str], work: Callable[..., T], *arguments: Any) -> T:
         """Call `work`, a function that can be imported, in a process that has loaded no other `plugins`."""
         with self._borrowed(plugins) as checker:
             answer = checker.ask(work, *arguments)
@@ -111,7 +109,7 @@ class Checkers:
                 checker.close()
 
 
-def _listen(connection: Connection, requests: "queue.Queue[Any]") -> None:
+def _listen(connection: Connection, requests: queue.Queue[Any]) -> None:
     """End with the server, even in the middle of a check."""
     try:
         while True:

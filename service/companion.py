@@ -70,7 +70,7 @@ class _Companion:
         try:
             while True:
                 threading.Thread(target=self._answer, args=[self._connection.recv()], daemon=True).start()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             pass
         finally:
             self._adding.acquire()  # a study that was added from now on would be left in the queue

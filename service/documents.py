@@ -1,7 +1,7 @@
 """Studies and trials as users see them."""
 
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, computed_field
 
@@ -16,11 +16,10 @@ from service.states import StudyState
 from service.store.tables import Study
 from workers.datasets.description import Description
 
-T = TypeVar("T")
 _METRIC = TypeAdapter(Metric)
 
 
-class Page(BaseModel, Generic[T]):
+class Page[T](BaseModel):
     items: list[T]
     next: str | None
 

@@ -61,7 +61,7 @@ class Settings(BaseSettings):
         return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @classmethod
-    def read(cls) -> "Settings":
+    def read(cls) -> Settings:
         try:
             return cls()
         except ValidationError as error:

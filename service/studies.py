@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from actune.errors import ActuneError, Conflict, NotFound, TooMany
 from search_spaces.design import Design
@@ -36,7 +36,6 @@ from workers.storage import Storage, model_name
 _MOST_CHECKS_AT_ONCE = 32
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 class Studies:
@@ -73,7 +72,7 @@ class Studies:
         self.load_plugins()
         return study_schema()
 
-    def _checked(self, spec: Spec, plugins: dict[str, str], work: Callable[..., T], *arguments: Any) -> T:
+    def _checked[T](self, spec: Spec, plugins: dict[str, str], work: Callable[..., T], *arguments: Any) -> T:
         """Run a check: here, unless it could run a plug-in's code."""
         from service import submission
 

@@ -4,7 +4,7 @@ import copy
 import functools
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -54,10 +54,9 @@ _SELF_GATED: list[tuple[str, Callable[[Tensor], Tensor]]] = [
     ("gelu", functools.partial(F.gelu, approximate="tanh")),
 ]
 _DECLARED = "_actune_site"
-_Module = TypeVar("_Module", bound=nn.Module)
 
 
-def as_site(module: _Module) -> _Module:
+def as_site[Module: nn.Module](module: Module) -> Module:
     """Declare `module` an activation site wherever it stands, even on the model's output, and return it."""
     vars(module)[_DECLARED] = True
     return module

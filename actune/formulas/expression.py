@@ -4,13 +4,13 @@ import math
 import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from actune.formulas.tables import TABLES
 
-Operand: TypeAlias = "Expression | float"
+type Operand = "Expression | float"
 
 CONDITIONS = ("lt", "le", "eq", "and_", "or_", "invert")
 

@@ -1,6 +1,7 @@
 """Expressions as lists of steps, which run on tensors or write a kernel.
 
-`m` supplies the operations: `kernels.torch_math` for tensors, `kernels.lanes` for compiled CPU code.
+`m` supplies the operations: `kernels.torch_math` for tensors, `kernels.lanes` for compiled CPU code, and
+`kernels.triton_math` for a GPU's.
 """
 
 from collections.abc import Sequence

@@ -1,13 +1,12 @@
 """Holds learned parameters within bounds, in such a way that they can always learn their way back inside."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 Bounds = tuple[tuple[float, float], ...] | None  # one pair for all of a formula's parameters, or one for each
-_Values = TypeVar("_Values", Tensor, NDArray[Any])
 
 
 def clamped(raw: Tensor, bounds: Bounds) -> Tensor:
@@ -16,12 +15,12 @@ def clamped(raw: Tensor, bounds: Bounds) -> Tensor:
     return torch.stack([row.clamp(*pair) for row, pair in zip(raw.unbind(), bounds, strict=True)])
 
 
-def not_outward(grad: _Values, raw: _Values, held: _Values) -> _Values:
+def not_outward[Values: (Tensor, NDArray[Any])](grad: Values, raw: Values, held: Values) -> Values:
     """Drop only the gradients that would push a value further outside its bounds.
 
     A plain clamp would strand an order for good once an optimizer step had carried it over a bound.
     """
-    kept: _Values = grad * ((held - raw) * grad <= 0)
+    kept: Values = grad * ((held - raw) * grad <= 0)
     return kept
 
 

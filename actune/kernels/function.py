@@ -6,7 +6,7 @@ Each kernel names its arguments in a NamedTuple of counts (`int`) and tensors. `
 import contextlib
 import ctypes
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from torch import Tensor
@@ -15,7 +15,7 @@ from actune.kernels.lanes import Lanes, intrinsic
 
 I16, I32, I64, F32, POINTER = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
 
-Packed: TypeAlias = "ctypes.Array[ctypes.c_int64]"
+type Packed = "ctypes.Array[ctypes.c_int64]"
 
 
 def pack(arguments: tuple[Tensor | int | None, ...]) -> Packed:

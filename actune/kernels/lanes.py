@@ -5,19 +5,17 @@ a few 1e-7, and all start from exp(-|x|) where they can, so that LLVM computes i
 A `quick_` function saves some instructions by taking fewer inputs, or by an error that is not relative near 0.
 """
 
-import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numpy.polynomial import Chebyshev, Polynomial
 
 from actune.formulas import expression
 from actune.formulas.expression import horner
 from actune.formulas.tables import TABLES
+from actune.kernels import series
 
 _ROUNDER = 1.5 * 2**23  # adding this leaves the nearest integer in a float32's low bits
 _LARGEST, _SMALLEST = float(np.finfo(np.float32).max), float(np.finfo(np.float32).tiny)
@@ -118,36 +116,6 @@ class Lanes:
         return self.compare("<=", other)
 
 
-@functools.cache
-def _series(function: Callable[[Any], Any], low: float, high: float, degree: int) -> list[float]:
-    fit = Chebyshev.interpolate(function, degree, (low, high))
-    return [float(c) for c in fit.convert(kind=Polynomial).coef]
-
-
-def _exp_rest(r: Any) -> Any:
-    return np.expm1(r) / r
-
-
-def _log_rest(f: Any) -> Any:
-    return np.log1p(f) / f
-
-
-def _sin_rest(square: Any) -> Any:
-    return np.sinc(np.sqrt(square) / np.pi)
-
-
-def _scaled_erfc(t: Any) -> Any:
-    return np.array([math.erfc(z) * math.exp(z * z) for z in 2 / t - 2])
-
-
-def _erf_rest(square: Any) -> Any:
-    return np.array([math.erf(z) / z for z in np.sqrt(square)])
-
-
-def _arctan_rest(square: Any) -> Any:
-    return np.arctan(np.sqrt(square)) / np.sqrt(square)
-
-
 add, sub, mul, truediv, neg = operator.add, operator.sub, operator.mul, operator.truediv, operator.neg
 lt, le = operator.lt, operator.le
 
@@ -218,7 +186,7 @@ def _exp_parts(x: Lanes, bias: int, scale: float = 1.0) -> tuple[Lanes, Lanes, L
     """With x = k log 2 + r: integers that end in k + bias, r, and scale (exp(r) - 1) / r."""
     rounded = x * (1 / math.log(2)) + (_ROUNDER + bias)
     r = x - (rounded - (_ROUNDER + bias)) * math.log(2)
-    return rounded.bits(), r, horner([scale * c for c in _series(_exp_rest, -0.35, 0.36, 4)], r)
+    return rounded.bits(), r, horner([scale * c for c in series.EXP], r)
 
 
 def _two_to(biased: Lanes) -> Lanes:
@@ -264,7 +232,7 @@ def quick_log(x: Lanes, less_one: Lanes | None = None) -> Lanes:
     twos = k.cast("sitofp", ir.FloatType())
     if less_one is not None:
         f = where(eq(twos, 0.0), less_one, f)
-    rest: Lanes = horner(_series(_log_rest, -0.334, 0.335, 7), f)
+    rest: Lanes = horner(series.LOG, f)
     return f * rest + twos * math.log(2)
 
 
@@ -293,7 +261,7 @@ def power(a: Lanes | float, b: Lanes | float) -> Lanes:
 
 def softplus(x: Lanes) -> Lanes:
     e = _decay(x)
-    rest: Lanes = horner(_series(_log_rest, 0.0, 1.0, 7), e)
+    rest: Lanes = horner(series.LOG_UP_TO_ONE, e)
     return e * rest + maximum(x, 0.0)
 
 
@@ -314,18 +282,18 @@ def tanh(x: Lanes) -> Lanes:
 
 def quick_erf(x: Lanes) -> Lanes:
     t = 2 / (2 + abs(x))
-    rest: Lanes = horner(_series(_scaled_erfc, 0.3, 1.0, 7), t)
+    rest: Lanes = horner(series.SCALED_ERFC, t)
     return (1 - rest * quick_exp(-(x * x))).call("copysign", x)
 
 
 def erf(x: Lanes) -> Lanes:
-    return where(x * x < 0.5, x * horner(_series(_erf_rest, 0.0, 0.5, 4), x * x), quick_erf(x))
+    return where(x * x < 0.5, x * horner(series.ERF, x * x), quick_erf(x))
 
 
 def arctan(x: Lanes) -> Lanes:
     far = abs(x) > 1
     z = where(far, 1 / abs(x), abs(x))
-    angle = z * horner(_series(_arctan_rest, 0.0, 1.0, 8), z * z)
+    angle = z * horner(series.ARCTAN, z * z)
     return where(far, math.pi / 2 - angle, angle).call("copysign", x)
 
 
@@ -334,7 +302,7 @@ def sin(x: Lanes, quarter_turns: int = 0) -> Lanes:
     turns = rounded - _ROUNDER - quarter_turns / 2
     # Pi in two parts, so that the first product is exact.
     r = minimum(maximum(x - turns * 3.140625 - turns * (math.pi - 3.140625), -1.6), 1.6)
-    value: Lanes = r * horner(_series(_sin_rest, 0.0, 2.56, 4), r * r)
+    value: Lanes = r * horner(series.SIN, r * r)
     return value.bits().emit("xor", rounded.bits().emit("shl", 31)).floats()
 
 

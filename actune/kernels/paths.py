@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Literal
@@ -12,13 +13,14 @@ from torch import Tensor
 from actune.errors import SettingError
 from actune.formulas import tables
 from actune.formulas.formula import Formula
-from actune.kernels import forks, inductor, plain
+from actune.kernels import forks, plain
 from actune.options import unknown
 
 Path = Literal["auto", "fused", "plain"]
+Runner = Callable[[Formula, Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor | None]]
 PATHS = ("auto", "fused", "plain")
 
-# Compiling for a GPU takes seconds, so `auto` waits until unfused calls have cost about as much.
+# Compiling for a GPU takes about a second, so `auto` waits until unfused calls have cost about as much.
 _GPU_CALLS_BEFORE_COMPILING = 2000
 
 _path: Path = "auto"
@@ -34,12 +36,18 @@ def use(path: Path) -> None:
 
 
 @functools.cache
-def _cpu() -> inductor.Runner:
+def _cpu() -> Runner:
     with forks.BUILDING:
         return import_module("actune.kernels.cpu").run if find_spec("llvmlite") else plain.run
 
 
-def runner(formula: Formula, x: Tensor, parameters: Tensor) -> inductor.Runner:
+@functools.cache
+def _gpu() -> Runner:
+    with forks.BUILDING:
+        return import_module("actune.kernels.gpu").run if find_spec("triton") else plain.run
+
+
+def runner(formula: Formula, x: Tensor, parameters: Tensor) -> Runner:
     """For ordinary tensors."""
     if x.is_cuda:
         tables.keep_on(x.device)
@@ -50,5 +58,5 @@ def runner(formula: Formula, x: Tensor, parameters: Tensor) -> inductor.Runner:
     if x.is_cuda and parameters.is_cuda:
         _gpu_calls[formula] += 1
         if _path == "fused" or _gpu_calls[formula] > _GPU_CALLS_BEFORE_COMPILING:
-            return inductor.run
+            return _gpu()
     return plain.run

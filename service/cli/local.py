@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _settings(plugins: list[Path] | None) -> "Settings":
+def _settings(plugins: list[Path] | None) -> Settings:
     from service.settings import Settings
 
     settings = Settings.read()

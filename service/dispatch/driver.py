@@ -126,7 +126,7 @@ def _drive(settings: Settings, database: Database, study: Study, attempt: int) -
 
         run(study, execution, found.data_key, ledger)
         ledger.close("complete")
-    except (Superseded, Unavailable):
+    except Superseded, Unavailable:
         raise
     except TimeUp as reason:
         ledger.close("complete", str(reason))

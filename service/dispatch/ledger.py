@@ -6,7 +6,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from actune.errors import ActuneError, Unavailable
 from search_spaces.design import Design
@@ -24,14 +24,13 @@ _HOPELESS_AFTER = 5  # trials that failed alike, with none that did otherwise
 _TUNING_SHARE = 0.4  # of a study's time limit, at most
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 class TimeUp(ActuneError):
     """The study is to end with the answer that it has."""
 
 
-def patiently(work: Callable[[], T]) -> T:
+def patiently[T](work: Callable[[], T]) -> T:
     """Wait for as long as the database is away."""
     while True:
         try:

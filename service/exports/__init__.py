@@ -17,7 +17,7 @@ class Format(NamedTuple):
     media_type: str
     suffix: str
 
-    def write(self, studies: "Studies", report: "Report") -> bytes:
+    def write(self, studies: Studies, report: Report) -> bytes:
         content: bytes = getattr(import_module(f"service.{self.module}"), self.function)(studies, report)
         return content
 

@@ -28,7 +28,7 @@ class Database:
     def __init__(self, url: str) -> None:
         try:
             parsed = make_url(url)
-        except (exc.ArgumentError, ValueError):
+        except exc.ArgumentError, ValueError:
             raise ActuneError(
                 "ACTUNE_DATABASE_URL is not a URL, such as postgresql://user:password@host/name"
             ) from None

@@ -4,14 +4,13 @@ import sys
 
 import pytest
 import torch
+from agreement import assert_agrees_with_float64
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actune import kernels
 from actune import nn as modules
-from actune.formulas import tables
 from actune.formulas.elementary import BRANCHES
-from actune.kernels import cpu, inductor, plain
+from actune.kernels import cpu, plain
 
 GATES, POWER = modules.Gated().formula, modules.FractionalReLU().formula
 FORMULAS = {name: modules.MODULES[name]().formula for name in ("fractional_softplus", "fractional_tanh", "prelu")} | {
@@ -20,18 +19,6 @@ FORMULAS = {name: modules.MODULES[name]().formula for name in ("fractional_softp
     "grunwald": modules.FractionalTanh(method="grunwald").formula,
     "spline": modules.Spline(intervals=7).formula,
 }
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-
-
-def assert_agrees_with_float64(run, formula, x, parameters, tolerance=2e-4):
-    grad = torch.randn(x.shape, device=x.device).to(x.dtype)
-    for given_grad in (None, grad):
-        results = run(formula, x, parameters, given_grad)
-        truths = plain.run(formula, x.double(), parameters.double(), given_grad)
-        assert results[0].dtype == x.dtype
-        torch.testing.assert_close(results[0].double(), truths[0], atol=tolerance, rtol=tolerance)
-    terms = x.numel() * formula.arity / parameters.numel()
-    torch.testing.assert_close(results[1].double(), truths[1], atol=2e-4 * terms**0.5, rtol=2e-4)
 
 
 @st.composite
@@ -109,29 +96,3 @@ def test_kernels_are_cached_across_processes_and_need_no_compiler(tmp_path):
     cached.write_bytes(cached.read_bytes()[:200])
     run()
     run("import sys; sys.modules['llvmlite'] = None")
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_the_gpu_path_agrees_and_compiles_once_for_all_shapes(device):
-    """On a CPU this runs the same code through the same compiler, without Triton."""
-    tables.keep_on(torch.empty(0, device=device).device)
-    for formula in FORMULAS.values() if device == "cuda" else [POWER]:
-        for attempt, (batch, channels, side) in enumerate([(4, 6, 5), (9, 11, 3)]):
-            x = torch.randn(batch, channels, side, side, device=device)
-            parameters = torch.rand([formula.arity] * (formula.arity > 1) + [channels, 1, 1], device=device)
-            with torch.compiler.set_stance("fail_on_recompile" if attempt else "default"):
-                for layout in (torch.contiguous_format, torch.channels_last):
-                    laid_out = x.contiguous(memory_format=layout)
-                    assert_agrees_with_float64(inductor.run, formula, laid_out, parameters)
-    assert not inductor._broken
-
-
-@needs_gpu
-@pytest.mark.parametrize("path", ["plain", "fused"])
-def test_gpu_gradients_match_the_cpu(path):
-    x, gates = torch.randn(8, 6, 5, 5, requires_grad=True), torch.randn(3, 6, 1, 1, requires_grad=True)
-    truths = torch.autograd.grad(kernels.apply(GATES, x, gates).square().sum(), (x, gates))
-    kernels.use(path)
-    results = torch.autograd.grad(kernels.apply(GATES, x.cuda(), gates.cuda()).square().sum(), (x, gates))
-    kernels.use("auto")
-    torch.testing.assert_close(results, truths, atol=1e-4, rtol=1e-4)

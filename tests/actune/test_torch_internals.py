@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import actune
 from actune.adaptation.frames import open_module_calls
 from actune.errors import UnsupportedModelError
-from actune.kernels import cpu, inductor
+from actune.kernels import cpu
 from actune.kernels.safety import traced
 
 
@@ -61,24 +61,6 @@ def test_a_compiled_module_is_recognised():
     model = nn.Sequential(nn.Linear(2, 2), torch.compile(nn.ReLU()))
     with pytest.raises(UnsupportedModelError, match="`1` is scripted or compiled"):
         actune.sites(model, torch.ones(1, 2))
-
-
-@pytest.mark.parametrize("refuses_python", [False, True])
-def test_a_kernel_that_does_not_compile_runs_unfused(monkeypatch, refuses_python):
-    def no_compiler(graph, inputs):
-        raise OSError("no compiler")
-
-    def compiled(*_):
-        if refuses_python:
-            raise RuntimeError("torch.compile is not supported on this Python")
-        return torch.compile(lambda _, x, *rest: x + 1, backend=no_compiler)
-
-    monkeypatch.setattr(inductor, "_broken", False)
-    monkeypatch.setattr(inductor, "_compiled", compiled)
-    x = torch.tensor([[-1.0, 2.0]])
-    with pytest.warns(UserWarning, match="did not compile"):
-        values, _ = inductor.run(actune.nn.PReLU().formula, x, torch.zeros(1, 2), None)
-    torch.testing.assert_close(values, x.relu())
 
 
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="torch may have another OpenMP")

@@ -1,13 +1,13 @@
 import itertools
+import subprocess
+import sys
 
 import pytest
 import torch
 from runs import VGG, finish, start
-from studies import designed
 
 from actune.activations import ACTIVATIONS
 from actune.options import Entry
-from search_spaces.heaviest import heaviest
 from workers import footprint, graphs, verification
 from workers.batches import Data
 from workers.messages import GPU_CONVERTERS
@@ -89,31 +89,6 @@ def test_trials_that_fit(peak, total, count):
     assert footprint.trials_that_fit(peak * 2**30, total * 2**30) == count
 
 
-def test_memory_is_measured_at_every_choice_with_the_highest_numbers():
-    design = designed(
-        model={"name": "mlp", "depth": 2, "width": {"low": 8, "high": 64}},
-        activations=[{"name": "gated", "granularity": {"choices": ["layer", "node"]}}],
-        placements=["all"],
-        training={"batch_size": {"choices": [64, 512, 32]}},
-    )
-    found = [
-        (
-            network["model"]["width"],
-            settings["batch_size"],
-            *(c["activation"]["granularity"] for c in network["changes"]),
-        )
-        for network, settings in heaviest(design)
-    ]
-    assert found == [(64, 512), (64, 512, "layer"), (64, 512, "node")]
-
-
-def test_the_heaviest_vit_has_the_smallest_patch_and_can_be_built():
-    model = {"name": "vit", "patch": {"choices": [1, 2, 4]}, "depth": {"low": 1, "high": 3}}
-    model |= {"width": {"choices": [8, 12]}, "heads": {"choices": [4, 8]}}
-    found = [network["model"] for network, _ in heaviest(designed(model=model, activations=[]))]
-    assert [(m["patch"], m["depth"], m["width"], m["heads"]) for m in found] == [(1, 3, 12, 4)]
-
-
 def test_fp32_is_fp32_and_convolutions_repeat(digits):
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = True, False
     start(digits)
@@ -125,3 +100,24 @@ def test_fp32_is_fp32_and_convolutions_repeat(digits):
 def test_a_gpus_fast_paths_agree_with_the_plain_one(on_gpu, numerics):
     run = on_gpu("fractional_softplus", **numerics)
     assert verification.disagreement(run.recipe, run.data) is None
+
+
+@needs_gpu
+def test_convolutional_training_repeats_exactly(on_gpu):
+    first, second = (finish(on_gpu("gated"))[0] for _ in range(2))
+    assert first == second
+
+
+@needs_gpu
+def test_a_capture_that_fails_says_so():
+    script = """
+import torch
+from workers import graphs
+model, x = torch.nn.Linear(2, 2).cuda(), torch.ones(2, 2, device="cuda")
+step = graphs.Replayed(lambda x, _: torch.tensor(model(x).sum().item()), model)
+try:
+    [step(x, x) for _ in range(graphs.STEPS_TO_A_REPLAY)]
+except graphs.CaptureFailed:
+    print("refused")
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "refused\n"
