@@ -1,4 +1,4 @@
-"""Every task and kind of model, as a worker runs it: checked, cut off, resumed and scored. On a GPU, if there is one."""
+"""Every task and kind of model, as a worker runs it: checked, cut off and resumed. On a GPU, if there is one."""
 
 import itertools
 
@@ -11,7 +11,7 @@ from actune import saved
 from workers import checkpoints, verification
 from workers.batches import Data
 from workers.datasets.cache import Request
-from workers.messages import GPU_CONVERTERS
+from workers.messages import CPU_CONVERTERS, GPU_CONVERTERS
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 MLP = {"name": "mlp", "depth": 2, "width": 32}
@@ -33,7 +33,7 @@ CASES = {
 def test_a_run_is_right_and_resumes_to_the_same_numbers(case):
     dataset, model, activation, metric, training = CASES[case]
     data = Data(Request({"name": dataset}, confined=True).prepare(), torch.device(DEVICE))
-    numerics = {"device": DEVICE, "converters": GPU_CONVERTERS}
+    numerics = {"device": DEVICE, "converters": GPU_CONVERTERS if DEVICE == "cuda" else CPU_CONVERTERS}
 
     def started():
         return start(data, model, activation, numerics=numerics, metric=metric, placement="all", steps=30, **training)
