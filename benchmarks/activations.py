@@ -1,6 +1,8 @@
 """Forward plus backward of each adaptive activation against its alternatives.
 
 python benchmarks/activations.py [--threads N] [--device cuda] [--no-compile]
+
+A convolution runs between any two calls, untimed, so that the caches are as they would be in a network.
 """
 
 import argparse
@@ -21,7 +23,7 @@ FAMILIES = {
     "fractional_tanh": (ours.FractionalTanh, faaf.FracTanh, {"order": 0.5}),
     "gated": (ours.Gated, lambda: abu.ABU([nn.Sigmoid(), nn.Tanh(), nn.ReLU()]), {}),
 }
-LARGE = [(128, 16, 28, 28), (64, 96, 7, 7), (32, 200, 14, 14), (300, 1000), (512, 4096)]
+LARGE = [(128, 16, 28, 28), (64, 96, 7, 7), (100, 80, 7, 7), (32, 200, 14, 14), (300, 1000), (512, 4096)]
 SMALL = [(8, 10), (64, 128), (16, 24, 8, 8)]
 
 
@@ -61,6 +63,7 @@ def main():
     torch.set_num_threads(args.threads)
     kernels.use("fused")
     print(machine())
+    other = step(nn.Conv2d(32, 32, 3).to(args.device), torch.randn(32, 32, 16, 16, device=args.device))
     for name, (make, make_package, options) in FAMILIES.items():
         print_header(name, "ms", "x ReLU's time", "package over ours", "compiled over ours", "saved")
         for label, x in inputs(LARGE + SMALL, args.device):
@@ -68,7 +71,9 @@ def main():
             if x.numel() >= 300_000 and not args.no_compile:
                 torch.compiler.reset()
                 modules["compiled"] = torch.compile(PLAIN[name](x.shape[1], **options), dynamic=False)
-            times = interleaved({key: step(module.to(args.device), x) for key, module in modules.items()})
+            times = interleaved(
+                {key: step(module.to(args.device), x) for key, module in modules.items()}, between=other
+            )
             own = times["ours"]
             ratios = [f"{times[key] / own:.1f}" if key in times else "" for key in ("package", "compiled")]
             saved = saved_share(modules["ours"], x)

@@ -85,7 +85,7 @@ def ours(activation, dataset, device, count):
 
 def tutorial(activation, dataset, device):
     hand_written.LOADER_WORKERS = 2  # as in PyTorch's CIFAR-10 tutorial
-    study = {"model": "resnet20", "dataset": dataset, "training": TRAINING | {"epochs": EPOCHS + 1}}
+    study = {"model": "resnet20", "outputs": 10, "dataset": dataset, "training": TRAINING | {"epochs": EPOCHS + 1}}
     epochs = itertools.islice(hand_written.train(study, False, (activation, "all"), 1, device), EPOCHS)
     first, *_, last = (time.time() for _ in epochs)
     return (EPOCHS - 1) / (last - first)

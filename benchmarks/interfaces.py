@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from processes import BROWSER_ARGUMENTS, Server, eventually
 
 SIZES, WORKERS = (100, 1000, 5000), 2
-TINY = {"dataset": "digits", "model": {"name": "mlp", "depth": 2, "width": 32}, "placements": ["all"]}
+TINY = {"dataset": "digits", "model": {"name": "mlp", "depth": 2, "width": 32}, "placements": ["all"], "folds": 1}
 REFUSED = {
     "a 10 MB body": b"a" * 10**7,
     "deep nesting": b"[" * 100_000,

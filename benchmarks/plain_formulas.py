@@ -84,18 +84,24 @@ PLAIN = {
 
 
 def with_plain(model, name, placement, example):
-    """`model`, which has one ReLU module for each site, with the plain formula `name` early, late or everywhere."""
+    """`model`, which has a ReLU or GELU module for each site, with `name` early, late or everywhere."""
     found = []
     hooks = [
-        module.register_forward_pre_hook(lambda _, args, path=path: found.append((path, args[0].shape[1])))
+        module.register_forward_pre_hook(lambda _, args, path=path: found.append((path, args[0].shape)))
         for path, module in model.named_modules()
-        if isinstance(module, nn.ReLU)
+        if isinstance(module, nn.ReLU | nn.GELU)
     ]
     with torch.no_grad():
         model.eval()(example)
     for hook in hooks:
         hook.remove()
     half = len(found) // 2
-    for path, channels in {"all": found, "early": found[:half], "late": found[half:]}[placement]:
-        model.set_submodule(path, PLAIN[name](channels))
+    for path, shape in {"all": found, "early": found[:half], "late": found[half:]}[placement]:
+        if name == "gelu":
+            model.set_submodule(path, nn.GELU())
+        elif example.is_floating_point():
+            model.set_submodule(path, PLAIN[name](shape[1]))
+        else:  # a language model has its features last
+            rows = nn.Flatten(0, 1), PLAIN[name](shape[2]), nn.Unflatten(0, (-1, shape[1]))
+            model.set_submodule(path, nn.Sequential(*rows))
     return model.train()

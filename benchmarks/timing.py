@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 
-def interleaved(cases, seconds=0.6, clock=time.perf_counter):
+def interleaved(cases, seconds=0.6, clock=time.perf_counter, between=lambda: None):
     """Median seconds per call of each case. They take turns, so that drift touches all alike.
 
     On one thread of a busy machine, `time.thread_time` is the steadier clock.
@@ -21,7 +21,9 @@ def interleaved(cases, seconds=0.6, clock=time.perf_counter):
         for name, case in cases.items():
             case()
             deadline = clock() + seconds / 5 / len(cases)
-            while (start := clock()) < deadline:
+            while clock() < deadline:
+                between()
+                start = clock()
                 case()
                 if torch.cuda.is_initialized():
                     torch.cuda.synchronize()

@@ -44,6 +44,7 @@ class Settings(BaseSettings):
     models: Annotated[list[str], NoDecode] = []  # patterns of the hub's ids that a request may fetch
     cpus: int | None = Field(default=None, ge=1)
     gpus: int | None = Field(default=None, ge=0)
+    wait_for_gpus: bool = False  # an autoscaler adds GPU nodes when they are asked for
     max_running: int = Field(default=8, ge=1)
     max_queued: int = Field(default=1000, ge=1)
     max_upload: ByteSize = ByteSize(10 * 2**30)

@@ -19,7 +19,7 @@ from workers import graphs, layout
 from workers.messages import Recipe
 from workers.tasks.task import Model, Task
 
-# Other models may do what fused kernels and graphs cannot, such as take derivatives in their forward pass.
+# These are known to work with their channels last.
 _KNOWN_FAMILIES = (None, "torchvision")
 
 
@@ -78,14 +78,13 @@ def _channels_last(subject: _Subject, passes: Passes) -> Passes | None:
         return None
     if not (subject.has_known_model and subject.has_known_activations):
         images = next(data.in_order("train", 2))[0]
-        if not layout.allows_channels_last(subject.model, images):
-            return None
+        return passes if layout.try_channels_last(subject.model, images) else None
     layout.put_channels_last(subject.model)
     return passes
 
 
 def _fused_layers(subject: _Subject, passes: Passes) -> Passes | None:
-    suitable = subject.has_known_model and subject.task.compares_outputs
+    suitable = subject.task.compares_outputs
     in_order = "channels_last" in passes.converters or not subject.task.data.images
     if not (suitable and in_order and subject.recipe.numerics.kernels == "fused" and find_spec("llvmlite")):
         return None
@@ -95,7 +94,7 @@ def _fused_layers(subject: _Subject, passes: Passes) -> Passes | None:
 
 
 def _winograd(subject: _Subject, passes: Passes) -> Passes | None:
-    if "fused_layers" not in passes.converters:
+    if not {"channels_last", "fused_layers"} <= set(passes.converters):
         return None
     from workers import fusion
 
@@ -108,9 +107,9 @@ def _dense_stack(subject: _Subject, passes: Passes) -> Passes | None:
     """A model of linear layers alone needs autograd only for its loss."""
     if "fused_layers" not in passes.converters or subject.has_gate_cost or subject.recipe.numerics.precision == "bf16":
         return None
-    from workers import fusion
+    from workers import dense_runs
 
-    if (stack := fusion.lone_stack(subject.model)) is None:
+    if (stack := dense_runs.lone_stack(subject.model, len(subject.task.data.prepared.shape) == 1)) is None:
         return None
 
     def loss_of(inputs: Tensor, targets: Tensor, outputs: Tensor) -> Tensor:
@@ -126,10 +125,8 @@ def _dense_stack(subject: _Subject, passes: Passes) -> Passes | None:
 
 
 def _cuda_graph(subject: _Subject, passes: Passes) -> Passes | None:
-    """A replay runs no Python, so only code that is known to do the same at every step is recorded."""
-    known = subject.has_known_model and subject.has_known_activations and subject.task.compares_outputs
     batch_values = subject.recipe.training.batch_size * math.prod(subject.task.data.prepared.shape)
-    if not (known and graphs.pays(subject.model, batch_values)):
+    if not (subject.task.compares_outputs and graphs.pays(subject.model, batch_values)):
         return None
     return replace(passes, gradients=graphs.Replayed(passes.gradients, subject.model))
 

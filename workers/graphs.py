@@ -1,7 +1,9 @@
 """A small model's forward and backward pass as one CUDA graph: launching its kernels takes longer than they do."""
 
+import random
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,11 +22,18 @@ def pays(model: nn.Module, batch_values: int) -> bool:
     return sum(p.numel() for p in model.parameters()) <= _MOST_PARAMETERS and batch_values <= _MOST_BATCH_VALUES
 
 
+def _host_state(model: nn.Module) -> list[object]:
+    """What a step could change in Python, where a replay would not."""
+    numbers = [value for module in model.modules() for value in vars(module).values() if type(value) in (int, float)]
+    _, numpy_words, numpy_place, *_ = np.random.get_state()
+    return [numbers, random.getstate(), bytes(numpy_words), numpy_place, torch.get_rng_state().numpy().tobytes()]
+
+
 class Replayed:
     """Stands in for `gradients`. The first few steps run as usual, and the next is recorded."""
 
     def __init__(self, gradients: Gradients, model: nn.Module) -> None:
-        self.gradients, self.parameters = gradients, list(model.parameters())
+        self.gradients, self.model, self.parameters = gradients, model, list(model.parameters())
         self.stream = torch.cuda.Stream()
         self.learning: list[bool] = []
         self.graph: torch.cuda.CUDAGraph | None = None
@@ -32,6 +41,7 @@ class Replayed:
 
     def _record(self, x: Tensor, targets: Tensor) -> None:
         self.x, self.targets, graph = x.clone(), targets.clone(), torch.cuda.CUDAGraph()
+        before = _host_state(self.model)
         try:
             with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.loss = self.gradients(self.x, self.targets)
@@ -40,6 +50,8 @@ class Replayed:
             raise
         except RuntimeError as error:
             raise CaptureFailed(str(error)) from error
+        if _host_state(self.model) != before:
+            raise CaptureFailed("the model counts its steps, or draws random numbers, outside the GPU")
         for parameter in self.parameters:  # recording computes nothing
             parameter.grad = None
 

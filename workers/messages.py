@@ -34,7 +34,11 @@ class Numerics:
 
     def plain(self) -> Self:
         """With torch's own operators alone."""
-        return replace(self, kernels="plain", converters=tuple(set(self.converters) & {"channels_last"}))
+        return replace(self.unfused(), kernels="plain")
+
+    def unfused(self) -> Self:
+        """With the activations' kernels, but each layer as the model wrote it."""
+        return replace(self, converters=tuple(set(self.converters) & {"channels_last"}))
 
     def without_graphs(self) -> Self:
         return replace(self, converters=tuple(name for name in self.converters if name != "cuda_graph"))
@@ -126,7 +130,7 @@ class Report:
     learned: dict[str, Any] | None = None
     failure: str | None = None
     error: str | None = None
-    remedy: Literal["more_gpu", "no_graphs", "plain"] | None = None  # what may let a failed trial succeed
+    remedy: Literal["more_gpu", "no_graphs", "unfused", "plain"] | None = None  # what may let a failed trial succeed
 
     def to_json(self) -> str:
         return _as_json(self)

@@ -175,7 +175,9 @@ def turns(order: Order) -> Iterator[Report]:
         if order.time_limit:  # the driver times it from here
             yield Report(train_seconds=0.0)
         if found := _disagreement(order.recipe, loading.result()):
-            yield Report(state=TrialState.FAILED, failure="device_error", error=found[:500], remedy="plain")
+            numerics = order.recipe.numerics
+            remedy: Any = "plain" if numerics == numerics.unfused() else "unfused"  # the least that may do
+            yield Report(state=TrialState.FAILED, failure="device_error", error=found[:500], remedy=remedy)
             return
         if order.time_limit:  # and anew, as that check is not part of the trial
             yield Report(train_seconds=0.0)

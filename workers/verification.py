@@ -21,20 +21,23 @@ _LOW_PRECISION = 3  # times the error that bfloat16 has on the plain path
 class _Step:
     loss: float
     gradients: dict[str, Tensor]
-    is_random: bool
+    scored: float  # the loss as it is evaluated
 
 
-def _random_state(device: torch.device) -> Tensor:
-    return torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()
+def _train_without_dropout(model: nn.Module) -> None:
+    """Any other random draws are the same on both paths, as both start from the recipe's seed."""
+    for module in model.train().modules():
+        if isinstance(module, nn.Dropout):
+            module.eval()
 
 
 def _step(recipe: Recipe, data: Data) -> _Step:
     run = assemble(recipe, data)
-    run.model.train()
-    for module in run.model.modules():
-        if isinstance(module, nn.Dropout):
-            module.eval()
-    batch, before = next(data.in_order("train", recipe.training.batch_size)), _random_state(data.device)
+    batch = next(data.in_order("train", recipe.training.batch_size))
+    with torch.no_grad():
+        run.model.eval()
+        scored = run.task.measure(run.passes.forward, batch[0].clone(), batch[1])["loss"].mean()
+    _train_without_dropout(run.model)
     for _ in range(graphs.STEPS_TO_A_REPLAY if "cuda_graph" in run.passes.converters else 1):
         run.model.zero_grad()
         loss = run.passes.gradients(*batch)
@@ -43,7 +46,7 @@ def _step(recipe: Recipe, data: Data) -> _Step:
         for name, p in run.model.named_parameters()
         if p.requires_grad
     }
-    return _Step(float(loss), gradients, not torch.equal(before, _random_state(data.device)))
+    return _Step(float(loss), gradients, float(scored))
 
 
 def _size(tensors: list[Tensor]) -> float:
@@ -62,6 +65,8 @@ def _difference(fast: _Step, plain: _Step, exact: _Step) -> str | None:
         abs(fast.loss - exact.loss), _TOLERANCE * abs(exact.loss) + _LOW_PRECISION * abs(plain.loss - exact.loss)
     ):
         return f"the loss was {fast.loss:.5g}, and not {exact.loss:.5g}"
+    if exceeds(abs(fast.scored - exact.scored), _TOLERANCE * abs(exact.scored)):
+        return f"the evaluated loss was {fast.scored:.5g}, and not {exact.scored:.5g}"
     for name, gradient in exact.gradients.items():
         if exceeds(float((fast.gradients[name] - gradient).norm()), _TOLERANCE * float(gradient.norm()) + floor):
             return f"the gradient of `{name}` was wrong"
@@ -81,7 +86,7 @@ def disagreement(recipe: Recipe, data: Data) -> str | None:
     except (MemoryError, torch.OutOfMemoryError, graphs.CaptureFailed):
         raise
     except Exception as error:
-        return f"they raised {type(error).__name__}: {error}"
+        return f"there was a {type(error).__name__}: {error}"
     finally:
         gc.collect()  # a fused model refers to itself
-    return None if plain.is_random else _difference(fast, plain, exact)
+    return _difference(fast, plain, exact)

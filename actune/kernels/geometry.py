@@ -65,3 +65,9 @@ def dense(x: Tensor, like: Tensor) -> Tensor:
     if x.stride() == like.stride() and x.dtype == like.dtype:
         return x
     return torch.empty_like(like).copy_(x)
+
+
+def empty_images(like: Tensor, count: int, channels: int, height: int, width: int) -> Tensor:
+    """With their channels last. They are no view, since autograd forbids changing a function's view in place."""
+    strides = height * width * channels, 1, width * channels, channels
+    return like.new_empty_strided((count, channels, height, width), strides)

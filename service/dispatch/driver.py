@@ -1,4 +1,4 @@
-"""A study's Ray Job: `python -m service.dispatch.driver STUDY ATTEMPT VERSION`."""
+"""A study's Ray Job: `python -m service.dispatch.driver STUDY ATTEMPT VERSION [grows]`."""
 
 import contextlib
 import logging
@@ -16,7 +16,7 @@ from actune.errors import ActuneError, NotFound, Unavailable
 from service.dispatch import gpu_share
 from service.dispatch.ledger import Ledger, TimeUp, patiently
 from service.dispatch.numerics import numerics_for
-from service.dispatch.study_queue import REFUSAL
+from service.dispatch.study_queue import GROWS, REFUSAL
 from service.settings import Settings
 from service.store.database import Database
 from service.store.studies import StudyStore, Superseded
@@ -116,7 +116,7 @@ def _execution(study: Study, ledger: Ledger, found: Findings) -> dict[str, Any]:
     return execution
 
 
-def _drive(settings: Settings, database: Database, study: Study, attempt: int) -> None:
+def _drive(settings: Settings, database: Database, study: Study, attempt: int, can_grow: bool) -> None:
     ledger = Ledger(database, settings.storage_uri, study, attempt)
     try:
         ray.init(logging_level=logging.WARNING)
@@ -124,7 +124,7 @@ def _drive(settings: Settings, database: Database, study: Study, attempt: int) -
         execution = _execution(study, ledger, found)
         from service.dispatch.tuner import run
 
-        run(study, execution, found.data_key, ledger)
+        run(study, execution, found.data_key, ledger, can_grow)
         ledger.close("complete")
     except Superseded, Unavailable:
         raise
@@ -135,7 +135,7 @@ def _drive(settings: Settings, database: Database, study: Study, attempt: int) -
         ledger.close("fail", str(error))
 
 
-def main(study_id: str, attempt: str, server_version: str) -> None:
+def main(study_id: str, attempt: str, server_version: str, *flags: str) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("service").setLevel(logging.INFO)
     if server_version != version("actune"):
@@ -152,7 +152,7 @@ def main(study_id: str, attempt: str, server_version: str) -> None:
     except ActuneError as error:
         sys.exit(f"{REFUSAL}{error}")
     try:
-        _drive(settings, database, study, int(attempt))
+        _drive(settings, database, study, int(attempt), GROWS in flags)
     except Superseded as error:
         log.info("%s", error)
 

@@ -47,7 +47,8 @@ class Ledger:
         self.plan = Plan(study.id, Design(**study.design), patiently(lambda: self._trials.of(study.id)))
         self._stored_design = self.plan.design
         self._first_new = study.extensions[-1].get("first_trial", 0) if study.extensions else 0
-        self.slots = study.slots
+        self.slots, self.wanted = study.slots, study.wanted
+        self.seconds_left: float | None = None
         self.phase: str | None = None
         self.running: dict[str, float] = {}  # each trial in hand, with the share of it that is done
         self._changed: dict[str, Trial] = {}
@@ -95,6 +96,7 @@ class Ledger:
             left = min(left, round(max(0, limit - self._seconds), 1))
         if self._is_complete:  # a time limit may have left some undone
             counts["total"] = counts["likely"] = counts["finished"]
+        self.seconds_left = left
         timing = {"seconds": round(self._seconds, 1), "seconds_left": left}
         return {**counts, "running": len(self.running), "phase": self.phase, **timing}
 
@@ -120,7 +122,7 @@ class Ledger:
         """
         if not strict and time.monotonic() - self._synced < _SYNC_SECONDS:
             return
-        changed, wanted = list(self._changed.values()), len(self.running) + self.plan.startable()
+        changed, self.wanted = list(self._changed.values()), len(self.running) + self.plan.startable()
         if (design := self.plan.design) is not self._stored_design:
             fields["design"] = design.model_dump()
         try:
@@ -130,7 +132,7 @@ class Ledger:
                 changed,
                 self._learned,
                 progress=self._progress(),
-                wanted=wanted,
+                wanted=self.wanted,
                 **self._fields | fields,
             )
         except Unavailable as error:

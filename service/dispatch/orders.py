@@ -27,6 +27,10 @@ class Orders:
     def give_up_graphs(self, cause: str | None) -> None:
         self._fall_back(self._numerics.without_graphs(), f"The study runs without CUDA graphs, after {cause}")
 
+    def give_up_fused_layers(self, arm: str, cause: str | None) -> None:
+        note = f"The study runs each layer as the model wrote it, and so more slowly: in {arm} when fused, {cause}."
+        self._fall_back(self._numerics.unfused(), note)
+
     def give_up_fast_paths(self, arm: str, cause: str | None) -> None:
         note = f"The study runs on torch's plain operators, and so more slowly: with the fast paths for {arm}, {cause}."
         self._fall_back(self._numerics.plain(), note)

@@ -37,11 +37,11 @@ class _Room:
         return True
 
 
-def resources_for(requested: Mapping[str, Any], nodes: Sequence[Node]) -> dict[str, float]:
+def resources_for(requested: Mapping[str, Any], nodes: Sequence[Node], expects_gpus: bool = False) -> dict[str, float]:
     """Fill in what a study left open: one core and, if the cluster has GPUs, enough of one to measure its needs."""
     gpus = requested.get("gpus")
     if gpus is None:
-        gpus = 1 / MOST_PER_GPU if any(node.gpus for node in nodes) else 0
+        gpus = 1 / MOST_PER_GPU if expects_gpus or any(node.gpus for node in nodes) else 0
     return {"cpus": requested.get("cpus") or 1, "gpus": gpus}
 
 

@@ -22,6 +22,7 @@ from service.store.studies import LEASE_SECONDS, StudyStore, Superseded
 from service.store.tables import Study
 
 REFUSAL = "actune refuses: "  # how a driver that cannot use the store says why
+GROWS = "grows"  # tells a driver that its cluster may gain nodes
 _TICK_SECONDS = 0.2
 _NODES_SECONDS = 2.0
 _MOST_FRUITLESS_ATTEMPTS = 5
@@ -102,6 +103,9 @@ class StudyQueue:
             for study in filter(self._mine, self._store.active() if self._only_own else ()):
                 self._store.move(study.id, "fail", str(error), study.attempt)
 
+    def _resources(self, study: Study) -> dict[str, float]:
+        return resources_for(study.resources, self.nodes, self._settings.wait_for_gpus and self._cluster.can_grow)
+
     def _tick(self) -> None:
         self._look_at_cluster()
         studies = self._store.active()
@@ -114,15 +118,13 @@ class StudyQueue:
         sharing = [
             s for s in studies if self._mine(s) or (s.cluster == self._cluster.id and s.lease_until > time.time())
         ]
-        demands = {
-            s.id: Demand(s.id, s.priority, wanted=max(1, s.wanted), **resources_for(s.resources, self.nodes))
-            for s in sharing
-        }
+        demands = {s.id: Demand(s.id, s.priority, wanted=max(1, s.wanted), **self._resources(s)) for s in sharing}
         obstacles = {id: obstacle(demand, self.nodes) for id, demand in demands.items()}
         most = self._settings.max_running
         slots = shares([demand for id, demand in demands.items() if not obstacles[id]][:most], self.nodes)
         # A driver that waits for resources is what makes an autoscaler add a node.
-        signalling = [id for id, reason in obstacles.items() if reason and self._cluster.can_grow][:most]
+        left_out = [id for id, reason in obstacles.items() if reason or slots.get(id) == 0]
+        signalling = left_out[:most] if self._cluster.can_grow else []
         for study in filter(self._mine, sharing):
             self._serve(study, slots.get(study.id, 0), obstacles[study.id], study.id in signalling)
 
@@ -150,7 +152,7 @@ class StudyQueue:
         attempt = study.attempt + 1
         name = f"{re.sub('[^A-Za-z0-9]+', '-', study.name)[:40].strip('-') or 'study'}-{study.id}-{attempt}"
         fields = {"cluster": self._cluster.id, "job": name, "slots": slots}
-        resources = resources_for(study.resources, self.nodes)
+        resources = self._resources(study)
         if not self._store.claim(study.id, study.attempt, self.owner, resources=resources, **fields):
             return
         if study.job and study.cluster == self._cluster.id:  # a dead server's driver may live on
@@ -165,6 +167,7 @@ class StudyQueue:
             study.id,
             str(attempt),
             version("actune"),
+            *[GROWS] * self._cluster.can_grow,
         ]
         log.info("study %s: starting attempt %d as job %s", study.id, attempt, name)
         self._cluster.submit(name, shlex.join(command), {"name": study.name, "study": study.id})

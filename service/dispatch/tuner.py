@@ -16,6 +16,7 @@ from ray.tune.search import Searcher
 from actune.errors import ActuneError
 from search_spaces.trials import Trial, TrialState
 from service.dispatch import gpu_share, tune_internals
+from service.dispatch.demand import Demand
 from service.dispatch.ledger import Ledger
 from service.dispatch.orders import Orders
 from service.store.tables import Study
@@ -50,12 +51,13 @@ class _Flight:
 class Conductor(FIFOScheduler):
     """Everything that the driver decides. Tune sees it as its scheduler, and reaches it from the searcher."""
 
-    def __init__(self, study: Study, orders: Orders, ledger: Ledger) -> None:
+    def __init__(self, study: Study, orders: Orders, ledger: Ledger, demand: Demand | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.ledger, self.plan, self.limits = ledger, ledger.plan, study.spec["limits"]
         self.flights: dict[str, _Flight] = {}  # by Tune's id, oldest first
         self.stop: ActuneError | None = None
         self._controller: Any = None
+        self._demand = demand
         self._over_since: float | None = None
         self._workers_kept: tuple[Any, int] = None, 0  # their resources, and how many
         self._orders, self._resources = orders, dict(study.resources)
@@ -103,6 +105,8 @@ class Conductor(FIFOScheduler):
         """Changes how the whole study runs, if that may mend the failure in `report`."""
         if report.remedy == "plain":
             self._orders.give_up_fast_paths(flight.trial.arm, report.error)
+        elif report.remedy == "unfused":
+            self._orders.give_up_fused_layers(flight.trial.arm, report.error)
         elif report.remedy == "no_graphs":
             self._orders.give_up_graphs(report.error)
         elif report.remedy == "more_gpu" and 0 < flight.gpus < 1:
@@ -196,6 +200,8 @@ class Conductor(FIFOScheduler):
             flight.heard += time.monotonic() - before
         self._end_hung()
         self._keep_to_share()
+        if self._demand:
+            self._demand.show(self.ledger.wanted - self.ledger.slots, self._resources, self.ledger.seconds_left)
 
 
 class _Searcher(Searcher):
@@ -227,7 +233,7 @@ class _Tending(tune.Stopper):
         return self.conductor.stop is not None
 
 
-def run(study: Study, execution: dict[str, Any], data_key: str, ledger: Ledger) -> None:
+def run(study: Study, execution: dict[str, Any], data_key: str, ledger: Ledger, can_grow: bool) -> None:
     """Train all that the plan has left. Raises ActuneError if the study stops short of that."""
     os.environ.update(_TUNE_SETTINGS)
     # Or the study's log would end with an error for each trial, about the files that Tune was told not to write.
@@ -236,7 +242,7 @@ def run(study: Study, execution: dict[str, Any], data_key: str, ledger: Ledger) 
         from workers import plugins
 
         plugins.load(study.sources["plugins"], first_wins=True)
-    conductor = Conductor(study, Orders(study, execution, data_key, ledger), ledger)
+    conductor = Conductor(study, Orders(study, execution, data_key, ledger), ledger, Demand() if can_grow else None)
     context = ray.get_runtime_context()
     session = Path(context.get_temp_dir(), context.get_session_name())
     name = f"{study.id}-{study.attempt}"

@@ -101,6 +101,16 @@ def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
         command = [word.replace("127.0.0.2", "127.0.0.1") for word in compose.command("api")]
         with Server(tmp_path, command=[*command, "--plugin", FAULTS], **compose.environment("api")) as server:
             assert "token=" not in server.log.read_text()
+            status = ["ray", "status", "--address", compose.local("ray-head:6379")]
+
+            def is_pending(demand):
+                return re.search(demand, subprocess.check_output(status, env=compose.environment("worker"), text=True))
+
+            long = server.client.submit(slow(600, seeds=5))
+            eventually(lambda: is_pending(r"\{'CPU': 1.0\}: 3\+ pending"), 180)  # those that two cores have no room for
+            long.delete()
+            eventually(lambda: not is_pending(r"\+ pending"))
+
             devices = {"name": "faulty", "how": "devices", "seconds": 25}  # until all four workers are up
             rows = "\n".join(["size,target", *(f"{n * 7 % 61},{'ab'[n % 2]}" for n in range(60))])
             packed = {
@@ -114,13 +124,7 @@ def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
             on_gpus, study = server.client.submit(packed), server.client.submit(slow(2, seeds=10))
             eventually(lambda: study.refresh().document["progress"]["finished"] >= 2)
             assert on_gpus.state == "queued" and "no node can hold" in on_gpus.document["reason"]
-            status = ["ray", "status", "--address", compose.local("ray-head:6379")]
-            eventually(
-                lambda: (
-                    "'GPU': 0.5}: 1+ pending"
-                    in subprocess.check_output(status, env=compose.environment("worker"), text=True)
-                )
-            )
+            eventually(lambda: is_pending(r"'GPU': 0.5\}: 1\+ pending"))
 
             compose.lose(doomed)
             compose.node("gpu-worker", "--num-cpus=3", "--num-gpus=2")

@@ -38,7 +38,7 @@ def test_a_fast_path_that_is_wrong_sends_the_study_down_the_plain_one(with_idle_
     trials = [client.trial(id) for id in study.trials().id]
     assert [(trial["state"], trial["converters"]) for trial in trials] == [("completed", ["channels_last"])] * 6
     assert study.document["execution"]["numerics"]["kernels"] == "plain"
-    assert "runs on torch's plain operators" in study.get("leaderboard")["notes"][0]
+    assert "runs on torch's plain operators" in study.get("leaderboard")["notes"][1]
 
 
 @pytest.mark.recovery

@@ -25,6 +25,7 @@ def test_gpus_are_used_where_there_are_any():
     nodes = [Node(16, 2), Node(4, 0)]
     assert resources_for({"cpus": None, "gpus": None}, nodes) == {"cpus": 1, "gpus": 0.125}
     assert resources_for({"cpus": None, "gpus": None}, nodes[1:]) == {"cpus": 1, "gpus": 0}
+    assert resources_for({}, nodes[1:], expects_gpus=True) == {"cpus": 1, "gpus": 0.125}
     assert shares([demand("a", gpus=0.25)], nodes) == {"a": 8}
 
 

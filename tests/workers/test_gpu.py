@@ -1,7 +1,9 @@
 import itertools
+import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from runs import VGG, finish, start
@@ -72,7 +74,7 @@ def test_no_step_reads_a_value_back(digits):
     assert "aten::convolution" in called and not called & {"aten::item", "aten::nonzero"}
 
 
-def test_only_small_models_of_known_code_are_recorded(digits, monkeypatch):
+def test_only_small_models_are_recorded(digits, monkeypatch):
     monkeypatch.setitem(ACTIVATIONS, "mine", Entry(lambda site: torch.nn.ReLU(), ""))
     monkeypatch.setattr(graphs, "Replayed", lambda gradients, model: gradients)
 
@@ -80,8 +82,8 @@ def test_only_small_models_of_known_code_are_recorded(digits, monkeypatch):
         run = start(digits, model, activation, numerics={"converters": GPU_CONVERTERS}, **settings)
         return "cuda_graph" in run.passes.converters
 
-    assert recorded("gated") and recorded("gelu", "resnet20")
-    assert not recorded("mine") and not recorded("gated", batch_size=65_536)
+    assert recorded("gated") and recorded("gelu", "resnet20") and recorded("mine")
+    assert not recorded("gated", batch_size=65_536)
 
 
 @pytest.mark.parametrize(("peak", "total", "count"), [(0.5, 80, 8), (8, 24, 2), (9, 24, 1), (30, 24, 1)])
@@ -121,3 +123,20 @@ except graphs.CaptureFailed:
     print("refused")
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "refused\n"
+
+
+@needs_gpu
+@pytest.mark.parametrize("habit", ["counts", "python", "numpy", "torch"])
+def test_a_step_that_changes_python_state_is_not_replayed(habit):
+    model, x = torch.nn.Linear(2, 2).cuda(), torch.ones(2, 2, device="cuda")
+    model.calls = 0
+
+    def gradients(x, _):
+        model.calls += habit == "counts"
+        scale = {"python": random.random, "numpy": np.random.rand, "torch": lambda: torch.rand(()).item()}
+        return model(x).sum() * scale.get(habit, float)()
+
+    step = graphs.Replayed(gradients, model)
+    with pytest.raises(graphs.CaptureFailed, match="outside the GPU"):
+        for _ in range(graphs.STEPS_TO_A_REPLAY):
+            step(x, x)

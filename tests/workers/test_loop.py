@@ -16,7 +16,7 @@ from actune.options import Entry
 from search_spaces import presets, training
 from search_spaces.training import Training
 from service.submission import check
-from workers import batches, checkpoints
+from workers import batches, checkpoints, layout
 from workers.assembly import assemble, scaling_for
 from workers.batches import Data, crop_and_flip
 from workers.datasets.cache import Request
@@ -164,7 +164,18 @@ def test_a_users_code_may_call_view(digits, monkeypatch, model, activation):
     monkeypatch.setitem(MODELS, "viewing", Entry(Viewing, "", family="plugin"))
     monkeypatch.setitem(ACTIVATIONS, "viewing", Entry(lambda site: ViewingReLU(), ""))
     finish(run := start(digits, model, activation, epochs=2, batch_size=64))
-    assert run.result["test_accuracy"] > 0.7
+    assert run.result["test_accuracy"] > 0.7 and "fused_layers" in run.result["converters"]
+
+
+def test_a_model_that_writes_through_a_view_keeps_the_standard_order():
+    class Writing(torch.nn.Conv2d):
+        def forward(self, x):
+            y = super().forward(x)
+            y.view(len(y), -1)[:, :50] = 0
+            return y
+
+    images = torch.randn(2, 3, 8, 8).contiguous(memory_format=torch.channels_last)
+    assert not layout.try_channels_last(Writing(3, 4, 3), images)
 
 
 def test_streaming_gives_the_same_numbers(digits, monkeypatch):

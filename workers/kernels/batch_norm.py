@@ -4,7 +4,7 @@ Apart they take up to five each way, and keep two more tensors for the backward 
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,26 @@ from actune.kernels.geometry import dense
 from actune.kernels.passes import Activate
 from workers.kernels.passes import Combine, Moments, Normalise
 
-Norm = nn.BatchNorm1d | nn.BatchNorm2d
+
+class Norm(NamedTuple):
+    """The arguments of `F.batch_norm`, after its input."""
+
+    mean: Any
+    variance: Any
+    weight: Any
+    bias: Any
+    training: bool
+    momentum: float
+    eps: float
+
+    @property
+    def moves_statistics(self) -> bool:
+        return self.training and self.mean is not None
+
+    def plainly(self, x: Tensor) -> Tensor:
+        return torch.batch_norm(
+            x, self.weight, self.bias, self.mean, self.variance, self.training, self.momentum, self.eps, False
+        )
 
 
 def _moments(x: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
@@ -28,20 +47,18 @@ def _moments(x: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
 
 def _statistics(x: Tensor, norm: Norm) -> tuple[Tensor, Tensor]:
     """Each channel's mean and variance. In training they are the batch's, and move the running ones."""
-    assert norm.running_mean is not None and norm.running_var is not None and norm.num_batches_tracked is not None
     if not norm.training:
-        return norm.running_mean, norm.running_var
-    assert norm.momentum is not None
-    count, centre = x.numel() // x.shape[1], norm.running_mean
+        return norm.mean, norm.variance
+    count, centre = x.numel() // x.shape[1], norm.mean
     offset, variance = _moments(x, centre)
     # The variance cancels unless the centre is near the mean. The running mean is, after the first few steps.
     if not (offset * offset / (variance + norm.eps)).max().item() <= 1:
         centre = x.mean([0, *range(2, x.dim())], dtype=torch.float32)
         offset, variance = _moments(x, centre)
     mean = centre + offset
-    norm.running_mean.lerp_(mean, norm.momentum)
-    norm.running_var.lerp_(variance * (count / (count - 1)), norm.momentum)
-    norm.num_batches_tracked.add_(1)
+    # Unseen by autograd, as torch's own update is: another call of this norm may have saved them.
+    norm.mean.data.lerp_(mean, norm.momentum)
+    norm.variance.data.lerp_(variance * (count / (count - 1)), norm.momentum)
     return mean, variance
 
 
@@ -97,17 +114,19 @@ class _Normalised(torch.autograd.Function):
 def fits(x: Tensor, shortcut: Tensor | None, norm: Norm, raw: Tensor) -> bool:
     """Whether `normalised` may be given these."""
     inputs = [x] if shortcut is None else [x, shortcut]
-    state: list[Any] = [norm.weight, norm.bias, norm.running_mean, norm.running_var]
+    state = [norm.weight, norm.bias, norm.mean, norm.variance]
+    # The backward pass is that of a batch's own statistics.
+    if any(tensor is None for tensor in state) or (torch.is_grad_enabled() and not norm.training):
+        return False
     if not (safety.on_cpu(safety.FLOAT32_OR_BFLOAT16, *inputs) and safety.on_cpu(safety.FLOAT32, *state, raw)):
         return False
-    if x.dim() not in ((4,) if isinstance(norm, nn.BatchNorm2d) else (2, 3)) or inputs[-1].shape != x.shape:
+    if x.dim() not in (2, 3, 4) or inputs[-1].shape != x.shape:
         return False
-    return x.shape[1] == norm.num_features and x.numel() > x.shape[1]
+    return all(tensor.shape == x.shape[1:2] for tensor in state) and x.numel() > x.shape[1]
 
 
 def normalised(x: Tensor, shortcut: Tensor | None, norm: Norm, formula: Formula, bounds: Bounds, raw: Tensor) -> Tensor:
     """formula(norm(x) + shortcut), for tensors that `fits` accepts. `raw` is per layer or per channel."""
     raw = raw.view(formula.arity, -1 if formula.arity else 1)
-    with torch.set_grad_enabled(norm.training):  # the backward pass is that of a batch's own statistics
-        result: Tensor = _Normalised.apply(x, shortcut, norm.weight, norm.bias, raw, (norm, formula, bounds))
+    result: Tensor = _Normalised.apply(x, shortcut, norm.weight, norm.bias, raw, (norm, formula, bounds))
     return result

@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from actune.kernels import cpu, forks, machine_code, safety
 from actune.kernels.function import pack
+from actune.kernels.geometry import empty_images
 from workers.kernels import winograd
 from workers.kernels.winograd import BLOCK, LANES, POINTS, SIDE
 
@@ -48,7 +49,7 @@ def _sweep(x: Tensor, outputs: int, filters: Tensor | None, partner: Tensor | No
     tiles = count * _parts(height, SIDE) * _parts(width, SIDE)
     chunk = BLOCK * _parts(tiles, BLOCK * torch.get_num_threads())
     chunks, groups = _parts(tiles, chunk), (_parts(inputs, LANES), _parts(outputs, LANES))
-    out = None if filters is None else x.new_empty(count, height, width, outputs).permute(0, 3, 1, 2)
+    out = None if filters is None else empty_images(x, count, outputs, height, width)
     sums = None if partner is None else _TAPS.new_zeros(chunks, POINTS, groups[0] * groups[1] * LANES**2)
     scratch = _TAPS.new_empty(chunks, sum(groups), winograd.GROUP)
     outside = _TAPS.new_zeros(2, 8 * LANES * max(groups))
@@ -87,11 +88,6 @@ class _Convolved(torch.autograd.Function):
 
 def _dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
-
-
-def covers(layer: nn.Conv2d) -> bool:
-    shape = layer.kernel_size, layer.padding, layer.stride, layer.dilation, layer.groups, layer.padding_mode
-    return shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1, "zeros") and layer.bias is None
 
 
 def pays(x: Tensor, weight: Tensor) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from actune.kernels import cpu, forks, machine_code, safety
 from actune.kernels.function import F32, I16, Function, integer, pack
-from actune.kernels.geometry import dense
+from actune.kernels.geometry import dense, empty_images
 from actune.kernels.lanes import Lanes, where
 
 _WIDTH = 16  # a vector holds channels of one pixel, and early layers have few
@@ -81,7 +81,7 @@ def _fits(x: Tensor) -> bool:
 
 def _pooled_like(x: Tensor) -> Tensor:
     count, channels, height, width = x.shape
-    return x.new_empty(count, height // 2, width // 2, channels).permute(0, 3, 1, 2)
+    return empty_images(x, count, channels, height // 2, width // 2)
 
 
 def _run(x: Tensor, grad: Tensor | None, out: Tensor) -> Tensor:
