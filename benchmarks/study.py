@@ -1,6 +1,6 @@
 """A whole study several ways on the same cores, from command start to leaderboard.
 
-python benchmarks/study.py [WORKLOAD ...] [--images DATASET] [--table DATASET] [--ways tutorial careful cold] [--seeds N]
+python benchmarks/study.py [WORKLOAD ...] [--images DATASET] [--table DATASET] [--ways WAY ...] [--seeds N]
 
 The scripts read one .npz file, written beforehand. So does Actune, for images and MNIST-1D's first workload; otherwise
 it decodes the data itself. It starts from an empty home: `cold` has to compile its kernels, and `warm` finds them.

@@ -88,7 +88,7 @@ class Curve:
         means = np.bincount(groups, values) / counts
         order = np.lexsort((firsts, -means))[:_MOST_CONTENDERS]
         kept = order[means[order] >= means.max() - _CONTENDING * self.noise]
-        self.settings = [settings[first] for first in firsts[kept]]
+        self.settings = [settings[first] for first in firsts[kept].tolist()]
         for_a_rung = min(_OF_THE_NOISE, _OF_THE_MARGIN * margin / self.noise)
         self._handicaps = for_a_rung * np.array([_from_usual(params, spans) for params in self.settings])
         self._fit(_distances(self.settings, spans), (means[kept] - means[kept].mean()) / self.noise, counts[kept])

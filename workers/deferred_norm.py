@@ -33,7 +33,7 @@ class Deferred(Tensor):
     """Stands for norm(x) + shortcut. It has no memory of its own."""
 
     x: Tensor
-    norm: Norm
+    arguments: Norm
     shortcut: Tensor | None
     result: Tensor | None
     waiting: Waiting
@@ -46,8 +46,8 @@ class Deferred(Tensor):
         with torch._C.DisableTorchFunction():
             self = Tensor._make_wrapper_subclass(Deferred, x.shape, dtype=x.dtype, requires_grad=has_grad)
             if has_grad:  # a custom function takes it for a leaf, and its gradient would be lost
-                self.register_hook(_refuse)
-        self.x, self.norm, self.shortcut, self.result = x, norm, None, None
+                Tensor.register_hook(self, _refuse)
+        self.x, self.arguments, self.shortcut, self.result = x, norm, None, None
         self.waiting, self.has_grad, self.versions = waiting, has_grad, [(x, x._version)]
         if norm.moves_statistics:
             waiting[id(norm.mean)] = self
@@ -57,10 +57,10 @@ class Deferred(Tensor):
         """Only its first use moves the running statistics."""
         if any(tensor._version != version for tensor, version in self.versions):
             raise RuntimeError("a batch norm's input, or what was added to its result, was then changed in place")
-        norm = self.norm
+        norm = self.arguments
         if norm.moves_statistics:
             del self.waiting[id(norm.mean)]
-            self.norm = norm._replace(mean=None, variance=None)
+            self.arguments = norm._replace(mean=None, variance=None)
         return norm
 
     def value(self) -> Tensor:
@@ -72,12 +72,14 @@ class Deferred(Tensor):
 
     @property
     def _is_open(self) -> bool:
-        is_first_use = self.result is None and self.norm.mean is not None
+        is_first_use = self.result is None and self.arguments.mean is not None
         return is_first_use and torch.is_grad_enabled() == self.has_grad
 
     def activated(self, activation: fusable.Activation | None) -> Tensor | None:
         """None if that cannot be fused."""
-        if not (activation and self._is_open and batch_norm.fits(self.x, self.shortcut, self.norm, activation.raw)):
+        if not (
+            activation and self._is_open and batch_norm.fits(self.x, self.shortcut, self.arguments, activation.raw)
+        ):
             return None
         return batch_norm.normalised(self.x, self.shortcut, self._take_norm(), *activation)
 

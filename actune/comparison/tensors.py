@@ -153,7 +153,7 @@ class _Spool:
         with np.errstate(over="ignore"):
             rows = np.ascontiguousarray(rows, self.dtype)
         if rows.dtype.kind == "f" and not np.isfinite(rows).all():
-            raise self._refuse("has a value that is NaN or infinite", np.argwhere(~np.isfinite(rows))[0, 0])
+            raise self._refuse("has a value that is NaN or infinite", int(np.argwhere(~np.isfinite(rows))[0, 0]))
         return rows
 
     def add(self, rows: Array) -> None:

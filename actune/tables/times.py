@@ -56,7 +56,7 @@ def _midnights(dates: pa.Array, order: str) -> Array:
         if fitting.any():
             days = pd.to_datetime(as_numpy(words.filter(fitting)), format=layout, errors="coerce")
             values[fitting] = (days.to_numpy("datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return values[as_numpy(distinct.indices)]
+    return np.asarray(values[as_numpy(distinct.indices)])
 
 
 def _since_midnight(parts: pa.StructArray) -> Array:
@@ -70,7 +70,7 @@ def _since_midnight(parts: pa.StructArray) -> Array:
     hour = np.where(in_halves, hour % 12 + 12 * matches(parts.field("half"), "p"), hour)
     zone = number("zone_hours") * 3600 + number("zone_minutes") * 60
     zone = np.where(matches(parts.field("sign"), "-"), -zone, zone)
-    return np.where(valid, hour * 3600 + minute * 60 + second - zone, np.nan)
+    return np.asarray(np.where(valid, hour * 3600 + minute * 60 + second - zone, np.nan))
 
 
 class Times:

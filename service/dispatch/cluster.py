@@ -19,7 +19,6 @@ class Node:
 class Cluster:
     """One that somebody else runs. It may gain or lose nodes."""
 
-    python = "python"
     can_grow = True
 
     def __init__(self, url: str, token: str | None, dashboard_url: str | None = None) -> None:
@@ -31,6 +30,11 @@ class Cluster:
     @property
     def dashboard(self) -> str:
         return (self.dashboard_url or self.url).rstrip("/")
+
+    @property
+    def python(self) -> list[str]:
+        """The command, on its head."""
+        return ["python", "-P"]
 
     @property
     def sign_in(self) -> str:

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from actune.errors import ActuneError, Unavailable
+from service.dispatch import fork_server
 from service.dispatch.cluster import Cluster, Node
 from service.settings import Settings, secret_in
 
@@ -46,7 +47,6 @@ def _claimed(claim: socket.socket, port: int) -> bool:
 
 
 class EmbeddedCluster(Cluster):
-    python = sys.executable
     can_grow = False
 
     def __init__(self, settings: Settings, usual_port: bool) -> None:
@@ -56,6 +56,10 @@ class EmbeddedCluster(Cluster):
         self._port = DASHBOARD_PORT if usual_port and _claimed(self._claim, DASHBOARD_PORT) else 0
         self._failed_starts, self._answered = 0, False
         self._start()
+
+    @property
+    def python(self) -> list[str]:
+        return fork_server.python_in(self._folder) if fork_server.IS_POSSIBLE else [sys.executable, "-P"]
 
     @property
     def sign_in(self) -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from service.dispatch import fork_server
 from service.dispatch.ray_command import RAY
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -30,6 +31,9 @@ def main() -> None:
         Path("/proc/self/autogroup").write_text(str(_NICENESS))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     command = [*RAY, "start", "--temp-dir", folder, *arguments]
+    if fork_server.IS_POSSIBLE:
+        subprocess.Popen([sys.executable, "-P", "-u", "-m", fork_server.__name__, folder], stdin=subprocess.DEVNULL)
+        os.environ[fork_server.FOLDER_VARIABLE] = folder
     ray = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     try:
         while not select.select([sys.stdin], [], [], 0.5)[0] and ray.poll() is None:

@@ -3,6 +3,7 @@
 import os
 import sys
 
+from service.dispatch import fork_server
 from service.dispatch.dashboard import leave_out_usage_reports
 
 RAY = [sys.executable, "-P", "-m", "service.dispatch.ray_command"]
@@ -13,6 +14,8 @@ def main() -> None:
     from ray.scripts.scripts import cli
 
     leave_out_usage_reports()
+    if folder := os.environ.pop(fork_server.FOLDER_VARIABLE, None):
+        fork_server.start_workers_through(folder)
     cli(prog_name="actune ray")
 
 

@@ -160,8 +160,7 @@ class StudyQueue:
             self._logs.follow(study.id, study.job)
         self._jobs[study.id] = _Job(name, attempt, self._cluster.id, _done(study))
         command = [
-            self._cluster.python,
-            "-P",
+            *self._cluster.python,
             "-m",
             "service.dispatch.driver",
             study.id,

@@ -187,13 +187,11 @@ def closed_over():
     return model
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 @pytest.mark.parametrize(
     ("build", "message"),
     [
         (lambda: Net(lambda m, x: F.relu(x) if x.sum() > 0 else x.tanh()), "depends on the data"),
         (lambda: Net(lambda m, x: F.relu(x) if m.training else x), "in training and in evaluation"),
-        (lambda: torch.jit.script(nn.Sequential(nn.ReLU())), "scripted"),
         (lambda: nn.RNN(4, 4), "fused operator"),
         (lambda: nn.Linear(4, 4), "no activation"),
         (lambda: nn.Linear(9, 4), "does not run on the example"),

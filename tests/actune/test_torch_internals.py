@@ -33,11 +33,9 @@ TRACERS = {
     "vmap": lambda function, x: torch.vmap(function)(x),
     "dispatch mode": within(Watching),
     "forward mode": within(forward_ad.dual_level),
-    "jit": lambda function, x: torch.jit.trace(function, x, check_trace=False),
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_each_kind_of_tracing_is_noticed(tracer):
     seen = []

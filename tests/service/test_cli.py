@@ -73,7 +73,7 @@ def test_ctrl_c_cancels_the_study_and_leaves_no_process(server, tmp_path):
     try:
         eventually(lambda: descendants(run.pid, "ray::Trial"))
         family = descendants(run.pid)
-        assert not server.family("service.dispatch.driver")
+        assert not server.family("actune::driver")
     finally:
         os.killpg(run.pid, signal.SIGINT)
     errors = run.communicate(timeout=30)[1]

@@ -52,7 +52,7 @@ def test_kill_9_of_each_process_and_of_all(tmp_path):
     spec = slow(1.5, seeds=18)
     faults = [
         lambda: kill([server.family("ray::Trial")[0]]),
-        lambda: kill(server.family("service.dispatch.driver")),
+        lambda: kill(server.family("actune::driver")),
         lambda: kill(server.family("gcs_server")),
         lambda: kill_server(server, with_cluster=False),
         lambda: kill_server(server, with_cluster=True),
@@ -97,12 +97,12 @@ def test_two_servers_one_database_which_goes_away_for_30_seconds(tmp_path, postg
     ):
         study = a.client.submit(slow(2, seeds=44))
         eventually(lambda: finished(study))
-        (holder,) = [server for server in (a, b) if server.family("service.dispatch.driver")]
+        (holder,) = [server for server in (a, b) if server.family("actune::driver")]
         other = b if holder is a else a
         study = other.client.study(study.id)
 
         # A frozen server loses its lease. Its driver lives on, thought dead, and must write nothing more.
-        (zombie, *_), job = holder.family("service.dispatch.driver"), study.document["job"]
+        (zombie, *_), job = holder.family("actune::driver"), study.document["job"]
         holder.process.send_signal(signal.SIGSTOP)
         try:
             eventually(lambda: study.refresh().document["job"] != job)

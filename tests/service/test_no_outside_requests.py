@@ -13,8 +13,7 @@ PROCESSES = [
     "dashboard/dashboard.py",
     "dashboard/agent.py",
     "runtime_env/agent",
-    "service.dispatch.driver",
-    "default_worker.py",  # trials
+    "service.dispatch.fork_server",  # whose forks, the drivers and trials, inherit the guard
 ]
 # These only announce calls, so nothing is sent even if the guard lets one pass.
 ANNOUNCEMENTS = """

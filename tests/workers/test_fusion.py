@@ -263,6 +263,7 @@ TAILS = {
     "doubled": (lambda self, y, x: F.relu(y + y), 0),
     "shared norm": (lambda self, y, x: F.relu(self.norm(x * x)) + y, 1),
     "unused": (lambda self, y, x: x * 1, 0),
+    "measured": (lambda self, y, x: F.relu(x) / y.norm(), 0),
     "returned": (lambda self, y, x: y, 0),
     "looked at": (looked_at, 0),
     "frozen norm": (lambda self, y, x: F.relu(self.other.eval()(y)), 0),

@@ -46,8 +46,8 @@ def _checked(y: Array, key: str) -> Array:
         y = np.char.decode(y, "utf-8", "backslashreplace")
     if y.dtype.kind not in "biufU":
         raise DataError(f"`{key}` must hold text or real numbers, but holds {y.dtype}")
-    if y.dtype.kind == "f" and len(odd := np.argwhere(~np.isfinite(y))):
-        raise _missing(key, odd[0, 0], float(y[tuple(odd[0])]))
+    if y.dtype.kind == "f" and len(odd := np.argwhere(~np.isfinite(y.astype(float)))):
+        raise _missing(key, int(odd[0, 0]), float(y[tuple(odd[0])]))
     return y
 
 

@@ -35,9 +35,9 @@ class Column:
         counts, missing, kinds = np.bincount(index), is_missing(texts), number_kinds(texts)
         number = kinds.pop("number")
         self.has_missing |= bool(missing.any())
-        self.present += counts[~missing].sum()
+        self.present += int(counts[~missing].sum())
         self.unrepeated += (~missing).sum()
-        self.numeric += counts[number].sum()
+        self.numeric += int(counts[number].sum())
         if len(self.values) <= MOST_CATEGORIES:
             self.values.update(pc.unique(pc.utf8_lower(texts.filter(~missing)))[: MOST_CATEGORIES + 1].to_pylist())
         for kind, mask in {"text": ~(missing | number), **kinds}.items():

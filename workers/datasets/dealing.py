@@ -19,7 +19,7 @@ def _in_turn(count: int, weights: Array) -> Array:
     ends = np.rint(np.cumsum(weights) * count / weights.sum()).astype(int)
     sizes = np.diff(ends, prepend=0)
     due = np.concatenate([(np.arange(size) + 0.5) / max(size, 1) for size in sizes])
-    return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(due, kind="stable")]
+    return np.asarray(np.repeat(np.arange(len(sizes)), sizes)[np.argsort(due, kind="stable")])
 
 
 class _Units:

@@ -52,7 +52,7 @@ def _target_notes(source: Source, train: Array) -> list[str]:
     spreads = train.std(0)
     if not 0 < _UNLIKE_SPREADS * spreads.min() < spreads.max():
         return []
-    widest, narrowest = source.targets[spreads.argmax()], source.targets[spreads.argmin()]
+    widest, narrowest = source.targets[int(spreads.argmax())], source.targets[int(spreads.argmin())]
     return [
         f"`{widest}` varies {spreads.max() / spreads.min():,.0f} times as much as `{narrowest}`, so it rules RMSE and "
         "MAE. `metric: r2` weighs all targets alike."

@@ -75,7 +75,7 @@ class Rounding:
     def offset(self, spread: Array) -> Array:
         """What to subtract from each channel before it is rounded: 0 where little was lost."""
         blurred = (self.high > self.low) & (self.error > _TOLERATED_ROUNDING * spread)
-        return np.where(blurred, self.low / 2 + self.high / 2, 0)
+        return np.asarray(np.where(blurred, self.low / 2 + self.high / 2, 0))
 
 
 def shifted(chunk: Array, offset: Array, shape: Sequence[int]) -> Array:

@@ -264,4 +264,4 @@ def read_picture(path: Path) -> Array:
         return np.asarray(np.minimum(values / (2 ** (bits + bits % 2) - 1), 1))
     if low >= 0 and high <= 1:
         return values.copy()
-    return (values - low) / (high - low or 1)
+    return np.asarray((values - low) / (high - low or 1))

@@ -32,7 +32,7 @@ def _idx_array(path: Path) -> Array:
     try:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + 4 * content[3]).reshape(shape)
+        return np.frombuffer(content, np.uint8, offset=4 + 4 * content[3]).reshape(shape.tolist())
     except (OSError, EOFError, ValueError, IndexError) as error:
         raise DataError(f"{path.name} is not a whole IDX file: {error}") from error
 

@@ -48,7 +48,7 @@ class TimeColumn:
             return (rows[place], cells[index[place]].as_py()) if mask.any() else None
 
         counts, present = np.bincount(index), ~is_missing_time(cells)
-        self.present += counts[present].sum()
+        self.present += int(counts[present].sum())
         self.has_missing |= not present.all()
         values = {order: np.full(len(cells), np.nan) for order in self.readings}
         candidates = matches(cells, _MAY_BE_A_TIME)
@@ -58,7 +58,7 @@ class TimeColumn:
                 seconds[candidates] = times.seconds(order)
         for order, reading in self.readings.items():
             read = ~np.isnan(values[order])
-            reading.count += counts[read].sum()
+            reading.count += int(counts[read].sum())
             reading.failure = reading.failure or first(present & ~read)
             reading.earliest = values[order][read].min(initial=reading.earliest)
             reading.latest = values[order][read].max(initial=reading.latest)
