@@ -82,8 +82,19 @@ def _become(request: dict[str, Any], streams: list[int]) -> None:
 class _Server:
     def __init__(self, listener: socket.socket) -> None:
         self.listener, self.selector = listener, selectors.PollSelector()
-        self.selector.register(listener, selectors.EVENT_READ)
-        self.children: dict[int, tuple[socket.socket, int]] = {}  # by pid: its launcher, and a file that its end wakes
+        self.launchers: dict[int, socket.socket] = {}  # by the pid of each one's process
+        self.woken, self.waker = socket.socketpair()
+        self.waker.setblocking(False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(self.waker.fileno())
+        for file in (listener, self.woken):
+            self.selector.register(file, selectors.EVENT_READ)
+
+    def _leave(self) -> None:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for file in (self.woken, self.waker, *self.launchers.values()):
+            file.close()
 
     def _fork(self) -> list[str] | None:
         """In the new process, its arguments."""
@@ -96,41 +107,41 @@ class _Server:
             launcher.close()
             return None
         if not (pid := os.fork()):
-            for other, ended in self.children.values():
-                other.close()
-                os.close(ended)
             launcher.close()
+            self._leave()
             _become(request, streams)
             return list(request["arguments"])
         for stream in streams:
             os.close(stream)
-        self.children[pid] = launcher, os.pidfd_open(pid)
-        for file in self.children[pid]:
-            self.selector.register(file, selectors.EVENT_READ, pid)
+        self.launchers[pid] = launcher
+        self.selector.register(launcher, selectors.EVENT_READ, pid)
         with contextlib.suppress(OSError):
             launcher.sendall(b"%d\n" % pid)
         return None
 
-    def _end(self, pid: int) -> None:
-        """It has ended, or its launcher has."""
-        launcher, ended = self.children.pop(pid)
-        os.kill(pid, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        with contextlib.suppress(OSError):
-            launcher.sendall(b"%d\n" % status)
-        for file in (launcher, ended):
-            self.selector.unregister(file)
-        launcher.close()
-        os.close(ended)
+    def _forget(self, pid: int, status: int) -> None:
+        with self.launchers.pop(pid) as launcher, contextlib.suppress(OSError):
+            self.selector.unregister(launcher)
+            launcher.sendall(b"%d\n" % os.waitstatus_to_exitcode(status))
+
+    def _report_the_ended(self) -> None:
+        self.woken.recv(4096)
+        for pid in list(self.launchers):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                self._forget(pid, status)
 
     def serve(self) -> list[str]:
         """Returns only in a new process, with its arguments."""
         while True:
-            for key, _ in self.selector.select():
-                if key.data in self.children:
-                    self._end(key.data)
-                elif key.fileobj is self.listener and (arguments := self._fork()):
-                    return arguments
+            key, _ = self.selector.select()[0]
+            if key.fileobj is self.woken:
+                self._report_the_ended()
+            elif key.fileobj is not self.listener:  # a launcher has gone
+                os.kill(key.data, signal.SIGKILL)
+                self._forget(*os.waitpid(key.data, 0))
+            elif arguments := self._fork():
+                return arguments
 
 
 def _as_a_worker(arguments: list[str]) -> list[str]:
