@@ -29,6 +29,7 @@ def test_sharing_priority_pause_and_delete(server):
     eventually(lambda: progress(long)["running"] == 2)
     assert set(long.trials().id) == ids
 
+    eventually(lambda: list((server.home / "studies" / long.id).glob("*.checkpoint")))
     assert long.pause().state == "paused" and set(long.trials().state) == {"pending"}
     eventually(lambda: not workers(server), 15)
     assert list((server.home / "studies" / long.id).glob("*.checkpoint"))
