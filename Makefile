@@ -18,7 +18,7 @@ test: install
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not recovery"
 
 test-recovery: install
-	$(BIN)/pytest --numprocesses=2 -m recovery
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m recovery
 
 lint: install
 	$(BIN)/ruff check .

@@ -80,7 +80,6 @@ class Run:
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
             "latency_ms": evaluation.latency_ms(self.model, self.data),
             "val_smooth": self.progress.smooth,
-            "val_share": len(self.data.splits["val"].rows) / len(self.data.splits["test"].rows),
             "movement": self.shapes.movement(),
             "site_count": self.shapes.site_count,
             "converters": list(self.passes.converters),
@@ -150,7 +149,8 @@ class Run:
         examples = pack(each if units is None else pooled(each, units))
         tested = {f"test_{name}": mean for name, mean in scores.means.items()}
         adapting = network.how_to_adapt(self.recipe.network, self.model)
-        return tested | adapting | {"examples": examples, "distances": self._distances()}
+        val_share = len(self.data.splits["val"].rows) / len(self.data.splits["test"].rows)
+        return tested | adapting | {"examples": examples, "distances": self._distances(), "val_share": val_share}
 
     def _distances(self) -> dict[str, resemblance.Distances]:
         batches = self.data.epoch(self.recipe.training.batch_size, "none", self.recipe.seed)

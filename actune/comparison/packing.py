@@ -1,6 +1,7 @@
 """Carries a caller's classes to other processes: a pickle in a private file, and a plug-in's text that names it."""
 
 import contextlib
+import functools
 import hashlib
 import inspect
 import io
@@ -26,16 +27,22 @@ from actune.plugins import Registry
 
 PLUGIN = "actune.compare"  # what a study calls the text
 _PYTHON = "{}.{}".format(*sys.version_info)
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _OF_THE_IMPORT_SYSTEM = ("__builtins__", "__loader__", "__spec__")
+
+
+@functools.cache  # a process has thousands of modules
+def _is_callers_place(name: str) -> bool:
+    place = Path(name)
+    if not place.is_absolute() or place.suffix in (".so", ".pyd") or place.is_relative_to(_STANDARD_LIBRARY):
+        return False
+    return not {"site-packages", "dist-packages"} & set(place.parts)
 
 
 def _is_callers(module: object) -> bool:
     """Whether it is loaded from a file or folder of the caller's, and not from an installed package."""
     names = vars(module) if isinstance(module, types.ModuleType) else {}
-    place = Path(names.get("__file__") or next(iter(names.get("__path__", ())), ""))
-    if not place.is_absolute() or place.suffix in (".so", ".pyd") or place.is_relative_to(sysconfig.get_path("stdlib")):
-        return False
-    return not {"site-packages", "dist-packages"} & set(place.parts)
+    return _is_callers_place(names.get("__file__") or next(iter(names.get("__path__", ())), ""))
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from actune import Client
 from actune.errors import InvalidStudy, NotFound
 
 
+@pytest.mark.recovery
 def test_the_installed_wheel_runs_the_plugin_example_beside_a_server(server, tmp_path):
     """The wheel goes in a folder of its own, and only its dependencies come from this environment."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
@@ -59,6 +60,7 @@ def test_the_installed_wheel_runs_the_plugin_example_beside_a_server(server, tmp
     waiting.delete()
 
 
+@pytest.mark.recovery
 def test_ctrl_c_cancels_the_study_and_leaves_no_process(server, tmp_path):
     (tmp_path / "slow.yaml").write_text(yaml.safe_dump(slow(600, name="interrupted")))
     command = [ACTUNE, "run", tmp_path / "slow.yaml", "--plugin", FAULTS]

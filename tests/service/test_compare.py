@@ -91,6 +91,7 @@ print(json.dumps(facts))
 """
 
 
+@pytest.mark.recovery
 def test_the_tutorial_runs_on_one_cluster_and_leaves_nothing_running(tmp_path, monkeypatch):
     page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     first, use, frame = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

@@ -72,6 +72,7 @@ def test_kill_9_of_each_process_and_of_all(tmp_path):
         assert log.count("=== Ray Job") > len(faults) // 2 and trials.id[0] in log  # from before every restart
 
 
+@pytest.mark.recovery
 def test_a_long_trial_resumes_from_its_checkpoint_after_a_pause(server):
     spec = slow(16, seeds=1)
     study = server.client.submit(spec)
@@ -139,6 +140,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.recovery
 def test_a_full_disk_and_a_full_queue(tmp_path, small_disk):
     with Server(tmp_path, "--plugin", FAULTS, ACTUNE_HOME=small_disk, ACTUNE_MAX_QUEUED=1) as server:
         study = server.client.submit(slow(2, seeds=1, references=["mlp"], activations=["gelu"]))

@@ -125,6 +125,7 @@ def test_resnet18_from_the_hub_is_pinned_and_fetched_once(data, monkeypatch):
     assert model.preprocessing.mean.flatten().tolist() == pytest.approx([0.485, 0.456, 0.406])
 
 
+@pytest.mark.recovery
 def test_a_study_of_labelled_text_through_rest_makes_no_request(server, tmp_path):
     write_huggingface(server.data / "models/bert", "bert")
     write_rows(server.data / "reviews.csv", reviews())

@@ -13,6 +13,7 @@ def workers(server):
     return server.family("ray::Trial")
 
 
+@pytest.mark.recovery
 def test_sharing_priority_pause_and_delete(server):
     impossible = server.client.submit({**TINY, "resources": {"gpus": 1}, "priority": 9})
     long = server.client.submit(slow(600, seeds=4))
@@ -43,6 +44,7 @@ def test_sharing_priority_pause_and_delete(server):
         assert not (server.home / "studies" / study.id).exists()
 
 
+@pytest.mark.recovery
 def test_each_way_to_fail_has_a_name_and_the_study_goes_on(server):
     faults = {how: {"how": how} for how in ("raise", "nan", "memory", "cuda", "die")}
     faults |= {"stuck": {"seconds": 1000}, "late": {"seconds": 0.5}}
@@ -65,6 +67,7 @@ def test_each_way_to_fail_has_a_name_and_the_study_goes_on(server):
     assert trials.error["raise@late"] == "ValueError: <b>broken</b> on purpose"
 
 
+@pytest.mark.recovery
 def test_an_extension_whose_every_trial_hangs_fails(server):
     spec = {**TINY, "activations": [], "placements": ["late"], "seeds": 1, "limits": {"stall_seconds": 8}}
     study = server.client.submit(spec).wait(progress=False)
@@ -96,6 +99,7 @@ def test_a_new_worker_is_left_to_start_beside_short_trials(server):
     study.delete()
 
 
+@pytest.mark.recovery
 def test_workers_are_reused_and_their_memory_is_flat_over_200_trials(server):
     study = server.client.submit({**TINY, "seeds": 200, "placements": ["all"], "training": {"epochs": 1}})
     sizes = []

@@ -110,6 +110,7 @@ def test_every_export_opens(upgraded, name, tmp_path):
     assert actune.load(export("model")).description["arm"] == best["arm"]
 
 
+@pytest.mark.recovery
 def test_a_paused_study_resumes_from_its_checkpoint(upgraded):
     study = study_named(upgraded, "paused")
     before = finished_trials(study)

@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import io
+import random
 import tarfile
 import threading
 from types import SimpleNamespace
@@ -24,6 +25,8 @@ def archive(tmp_path, monkeypatch):
     """A small CIFAR-10, with checksums that torchvision accepts."""
     write_cifar(tmp_path, 10)
     folder, packed = tmp_path / CIFAR10.base_folder, io.BytesIO()
+    # Half of the archive must overflow Python's write buffer, to show on disk.
+    (folder / "padding").write_bytes(random.Random(0).randbytes(4 * io.DEFAULT_BUFFER_SIZE))
     with tarfile.open(fileobj=packed, mode="w:gz") as tar:
         tar.add(folder, folder.name)
     for files in ("train_list", "test_list"):
