@@ -63,7 +63,7 @@ def main():
     torch.set_num_threads(args.threads)
     kernels.use("fused")
     print(machine())
-    other = step(nn.Conv2d(32, 32, 3).to(args.device), torch.randn(32, 32, 16, 16, device=args.device))
+    other = step(nn.Conv2d(32, 32, 3, padding=1).to(args.device), torch.randn(32, 32, 16, 16, device=args.device))
     for name, (make, make_package, options) in FAMILIES.items():
         print_header(name, "ms", "x ReLU's time", "package over ours", "compiled over ours", "saved")
         for label, x in inputs(LARGE + SMALL, args.device):

@@ -127,9 +127,10 @@ def test_the_tutorial_runs_on_one_cluster_and_leaves_nothing_running(tmp_path, m
 
 
 INTERRUPTED = """
-    import os, time, actune, torch
+    import os, signal, time, actune, torch
     from torch import nn
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background inherits none
     x = torch.randn(100, 4)
     data = x, x.argmax(1)
     study = {"activations": ["gelu"], "seeds": 2, "training": {"epochs": 2, "lr": 0.05}, "progress": False}

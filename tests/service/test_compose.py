@@ -79,6 +79,8 @@ class Compose:
     def close(self):
         for node in self.running:
             self.lose(node)
+        for log in self.folder.glob("node*.log"):
+            print(log.name, log.read_text()[-1500:])
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -97,19 +99,24 @@ def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
         subprocess.run(compose.command("secrets"), env=compose.environment("secrets"), check=True)
         compose.node("ray-head", f"--temp-dir={compose.folder}/ray")
         eventually(lambda: compose.healthy("ray-head"))
-        doomed, _ = compose.node("worker", "--num-cpus=1"), compose.node("worker", "--num-cpus=1")
+        status = ["ray", "status", "--address", compose.local("ray-head:6379")]
+
+        def shows(pattern):
+            said = subprocess.run(status, env=compose.environment("worker"), capture_output=True, text=True).stdout
+            return re.search(pattern, said)
+
+        # One after the other: nodes that share a machine can take the same port.
+        doomed = compose.node("worker", "--num-cpus=1")
+        eventually(lambda: shows("/1.0 CPU"))
+        compose.node("worker", "--num-cpus=1")
+        eventually(lambda: shows("/2.0 CPU"))
         command = [word.replace("127.0.0.2", "127.0.0.1") for word in compose.command("api")]
         with Server(tmp_path, command=[*command, "--plugin", FAULTS], **compose.environment("api")) as server:
             assert "token=" not in server.log.read_text()
-            status = ["ray", "status", "--address", compose.local("ray-head:6379")]
-
-            def is_pending(demand):
-                return re.search(demand, subprocess.check_output(status, env=compose.environment("worker"), text=True))
-
             long = server.client.submit(slow(600, seeds=5))
-            eventually(lambda: is_pending(r"\{'CPU': 1.0\}: 3\+ pending"), 180)  # those that two cores have no room for
+            eventually(lambda: shows(r"\{'CPU': 1.0\}: 3\+ pending"), 180)  # those that two cores have no room for
             long.delete()
-            eventually(lambda: not is_pending(r"\+ pending"))
+            eventually(lambda: not shows(r"\+ pending"))
 
             devices = {"name": "faulty", "how": "devices", "seconds": 25}  # until all four workers are up
             rows = "\n".join(["size,target", *(f"{n * 7 % 61},{'ab'[n % 2]}" for n in range(60))])
@@ -124,7 +131,7 @@ def test_a_cluster_that_gains_and_loses_nodes(postgres, tmp_path):
             on_gpus, study = server.client.submit(packed), server.client.submit(slow(2, seeds=10))
             eventually(lambda: study.refresh().document["progress"]["finished"] >= 2)
             assert on_gpus.state == "queued" and "no node can hold" in on_gpus.document["reason"]
-            eventually(lambda: is_pending(r"'GPU': 0.5\}: 1\+ pending"))
+            eventually(lambda: shows(r"'GPU': 0.5\}: 1\+ pending"))
 
             compose.lose(doomed)
             compose.node("gpu-worker", "--num-cpus=3", "--num-gpus=2")
