@@ -44,4 +44,7 @@ def main() -> None:
             print(f"error: {printable(problem)}", file=sys.stderr)
         sys.exit(_EXIT_CODES.get(type(error), 1))
     finally:
-        gc.freeze()  # or Python would collect, one by one, what the exit is about to free
+        if "triton" in sys.modules:  # torch may import it, and it would list every uncollected object as a leak
+            gc.unfreeze()
+        else:
+            gc.freeze()  # or Python would collect, one by one, what the exit is about to free

@@ -125,6 +125,13 @@ def test_a_study_from_submission_to_deletion(server):
     assert server.cli("tokens", "revoke", "cli-reader").returncode == 0
 
 
+def test_a_command_that_imported_triton_ends_quietly():
+    script = "import sys, triton; from service.cli import main; sys.argv[1:] = ['presets']; main()"
+    pytest.importorskip("triton")
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
+
+
 def test_validate_and_presets(server):
     preview = json.loads(server.cli("validate", ROOT / "examples/tuned.yaml", "--json").stdout)
     assert (preview["trials"], preview["arms"][2]["sites"]) == (7 * 18, [3, 4])
