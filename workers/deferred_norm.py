@@ -46,7 +46,7 @@ class Deferred(Tensor):
         with torch._C.DisableTorchFunction():
             self = Tensor._make_wrapper_subclass(Deferred, x.shape, dtype=x.dtype, requires_grad=has_grad)
             if has_grad:  # a custom function takes it for a leaf, and its gradient would be lost
-                Tensor.register_hook(self, _refuse)
+                self.register_hook(_refuse)  # type: ignore[no-untyped-call]
         self.x, self.arguments, self.shortcut, self.result = x, norm, None, None
         self.waiting, self.has_grad, self.versions = waiting, has_grad, [(x, x._version)]
         if norm.moves_statistics:

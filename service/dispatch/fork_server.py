@@ -162,7 +162,7 @@ def _run(arguments: list[str]) -> None:
         sys.argv = _as_a_worker(arguments)
         runpy.run_path(sys.argv[0], run_name="__main__")
         return
-    from ray._raylet import setproctitle
+    from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
     sys.argv = arguments[1:]
     setproctitle(" ".join(["actune::" + sys.argv[0].rpartition(".")[2], *sys.argv[1:]]))
