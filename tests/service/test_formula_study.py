@@ -3,6 +3,7 @@
 import pytest
 import torch
 import yaml
+from own_studies import new_process
 from playwright.sync_api import expect
 from studies import TINY, designed
 
@@ -42,10 +43,8 @@ def test_a_mistake_names_its_field(changes, field, message):
     assert refused.value.errors[0].field == f"activations.0.{field}"
 
 
-def test_a_plugin_may_take_the_name_of_a_family_that_is_not_reserved(monkeypatch):
-    monkeypatch.setitem(ACTIVATIONS, "swish", ACTIVATIONS["swish"])
-    for name in ("names", "_registered"):
-        monkeypatch.setattr(plugins, name, set())
+@new_process()
+def test_a_plugin_may_take_the_name_of_a_family_that_is_not_reserved():
     plugins.Registry().activation("swish", lambda site: torch.nn.SiLU())
     assert isinstance(ACTIVATIONS.build("swish", None), torch.nn.SiLU)
     for taken in ("swish", "gated"):
