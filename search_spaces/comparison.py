@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from actune.units import Units
 from search_spaces import first_rules
+from search_spaces.metrics import Metric
 from search_spaces.rounds import ALPHA, Round
 from search_spaces.spec import MOST_SEEDS
 from search_spaces.statistics import Difference
@@ -24,7 +24,7 @@ class Look:
     found: Difference
     seeds: tuple[int, ...]
     round: Round
-    units: Units
+    units: Metric
     margin: float
 
     @cached_property
@@ -33,11 +33,11 @@ class Look:
 
     @property
     def low(self) -> float | None:
-        return None if self.reach is None else self.found.delta - self.reach
+        return None if self.reach is None else max(self.found.delta - self.reach, -self.units.span)
 
     @property
     def high(self) -> float | None:
-        return None if self.reach is None else self.found.delta + self.reach
+        return None if self.reach is None else min(self.found.delta + self.reach, self.units.span)
 
     @property
     def gain(self) -> float:

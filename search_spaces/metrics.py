@@ -19,6 +19,11 @@ class Metric(Units):
     def units(self) -> Units:
         return Units(label=self.label, direction=self.direction, percent=self.percent, unit=self.unit)
 
+    @property
+    def span(self) -> float:
+        """The most that two scores can differ by."""
+        return math.inf if self.best is None or self.worst is None else abs(self.best - self.worst)
+
     def default_margin(self, baseline: float | None) -> float | None:
         """The least difference that matters: one point of a proportion, or 2% of the `baseline` score's error."""
         if self.percent:

@@ -75,8 +75,9 @@ def _unsettled(judge: Judge, own: str, seeds: int | None, seconds: float | None)
     stuck = max(filter(None, looks.values()), key=lambda look: look.most_gain)
     if stuck.reach is None:
         return [*said, sentences.advice(stuck, None)]
-    most_gain = sentences.amount(stuck.most_gain, stuck.units)
-    return [*said, f"None gains more than {most_gain}.", sentences.obstacle(stuck)]
+    if stuck.most_gain < stuck.units.span:
+        said.append(f"None gains more than {sentences.amount(stuck.most_gain, stuck.units)}.")
+    return [*said, sentences.obstacle(stuck)]
 
 
 def recommendation(judge: Judge, all_rows: list[Row], provisional: bool, pace: float) -> Recommendation:

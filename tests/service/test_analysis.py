@@ -51,6 +51,13 @@ def test_intervals_verdicts_order_and_sentence_tell_one_story(gain):
         assert board.conclusion.startswith({None: "Not settled", "baseline": "Keep relu"}.get(arm, arm))
 
 
+def test_an_interval_ends_where_the_metric_does():
+    board = report_of(simulated(World(arms=5, of_run=0.5, of_example_in_run=0.1), 0, seeds=2)).leaderboard
+    ends = [end for row in board.rows if row.role != "baseline" for end in (row.delta_low, row.delta_high)]
+    assert (min(ends), max(ends)) == (-1, 1)
+    assert board.conclusion.startswith("Not settled") and "None gains more than" not in board.conclusion
+
+
 def test_runs_go_only_to_open_arms():
     scores = {"silu@all": 0.3, "gelu@all": 0.7, "tanh@all": None}
 
