@@ -11,6 +11,9 @@ RAY = [sys.executable, "-P", "-m", "service.dispatch.ray_command"]
 
 def main() -> None:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if sys.argv[1:2] == ["start"]:
+        # Ray's command line does without Serve if that cannot be imported, and is then half as large and slow.
+        sys.modules["ray.serve"] = None  # type: ignore[assignment]
     from ray.scripts.scripts import cli
 
     leave_out_usage_reports()

@@ -8,6 +8,7 @@ import pytest
 from processes import alive, eventually
 
 from service.dispatch import fork_server
+from service.dispatch.ray_command import RAY
 
 pytestmark = pytest.mark.skipif(not fork_server.IS_POSSIBLE, reason="it runs on Linux alone")
 PROBE = """
@@ -54,6 +55,12 @@ def test_either_ends_with_the_other(folder, number):
     process, pid, _ = launched(folder, 600)
     os.kill(pid, number)
     assert process.wait(10) == 128 + number
+
+
+def test_a_node_starts_without_importing_serve():
+    command = [sys.executable, "-X", "importtime", *RAY[1:], "start", "--help"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--head" in ended.stdout and "ray.scripts.scripts" in ended.stderr and "pandas" not in ended.stderr
 
 
 def test_a_studys_workers_and_its_driver_are_forks(server, finished):
