@@ -60,7 +60,8 @@ def test_either_ends_with_the_other(folder, number):
 def test_a_node_starts_without_importing_serve():
     command = [sys.executable, "-X", "importtime", *RAY[1:], "start", "--help"]
     ended = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--head" in ended.stdout and "ray.scripts.scripts" in ended.stderr and "pandas" not in ended.stderr
+    assert "--head" in ended.stdout
+    assert "ray.scripts.scripts" in ended.stderr and "ray.serve.api" not in ended.stderr
 
 
 def test_a_studys_workers_and_its_driver_are_forks(server, finished):
