@@ -1,9 +1,9 @@
-"""Answer times with 1,000 studies and 100,000 trials stored, 50 clients polling and a study running.
+"""Answer times with 1,000 studies and 200,000 trials stored, 50 clients polling and a study running.
 
 python benchmarks/load.py [--seconds N]
 
 It starts its own server, on SQLite and then on a private PostgreSQL. Each client asks once a second. A stored
-study is picked at random, so its leaderboard is rarely in the server's cache.
+study is picked at random.
 """
 
 import argparse
@@ -30,7 +30,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from processes import Postgres, Server, eventually
 
 STUDIES, CLIENTS = 1000, 50
-STUDY = {  # 10 arms of 10 seeds, each judged on 10,000 examples
+STUDY = {  # 10 tuned arms of 10 seeds, each judged on 10,000 examples
     "dataset": {"name": "npz", "path": "data.npz"},
     "model": {"name": "mlp", "depth": 3, "width": 16},
     "placements": ["early", "late", "all"],
@@ -47,12 +47,15 @@ def fill(server, url):
     with contextlib.closing(Database(url)) as database:
         studies, trials = StudyStore(database), TrialStore(database)
         study, its_trials, ids = studies.get(first, whole=True), trials.of(first), [first]
+        board = studies.leaderboard(first)
         copied = ("name", "priority", "submitted_by", "request_digest", "progress", "resources", "spec", "design")
         fields = {name: getattr(study, name) for name in (*copied, "sources", "execution")}
         for _ in range(STUDIES - 1):
             ids.append(studies.add(id=secrets.token_hex(6), owner="filler", lease_until=2**40, **fields).id)
             trials.record(ids[-1], 0, [dataclasses.replace(t, id=secrets.token_hex(10)) for t in its_trials], {})
             studies.move(ids[-1], "complete")
+            # As the server does when a study ends.
+            studies.keep_conclusions(ids[-1], studies.get(ids[-1]).version, study.recommendation, board)
     return ids
 
 

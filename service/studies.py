@@ -155,12 +155,13 @@ class Studies:
         return documents.study_detail(study, self.store.queue())
 
     def _concluded(self, study: Study) -> Study:
-        """With its recommendation, if it has finished. That is worked out once, and then stored."""
+        """With its recommendation, if it has finished. That and its leaderboard are worked out once, and stored."""
         if study.recommendation or not StudyState(study.state).is_finished():
             return study
         try:
-            study.recommendation = self._report(study.id, study.version).leaderboard.recommendation.model_dump()
-            self.store.keep_recommendation(study.id, study.version, study.recommendation)
+            board = self._report(study.id, study.version).leaderboard
+            study.recommendation = board.recommendation.model_dump()
+            self.store.keep_conclusions(study.id, study.version, study.recommendation, board.model_dump_json())
         except Exception as error:  # the study must still be listed, so that it can be deleted
             log.warning(
                 "study %s has no recommendation: %s", study.id, error, exc_info=not isinstance(error, ActuneError)
@@ -257,6 +258,10 @@ class Studies:
 
     def report(self, id: str) -> Report:
         return self._report(id, self.store.get(id).version)
+
+    def leaderboard_json(self, id: str) -> str:
+        self._concluded(self.store.get(id))
+        return self.store.leaderboard(id) or self.report(id).leaderboard.model_dump_json()
 
     def trials(self, id: str, cursor: int | None, limit: int, **equal: str | None) -> TrialPage:
         metric = documents.metric_of(self.store.get(id, whole=True))

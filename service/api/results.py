@@ -32,11 +32,11 @@ def _gives(*formats: str) -> dict[int | str, dict[str, Any]]:
 
 
 @router.get("/studies/{id}/leaderboard", response_model=Leaderboard, responses=_gives("csv", "markdown", "latex"))
-def leaderboard(
-    id: str, studies: Service, format: Literal["json", "csv", "markdown", "latex"] = "json"
-) -> Leaderboard | Response:
+def leaderboard(id: str, studies: Service, format: Literal["json", "csv", "markdown", "latex"] = "json") -> Response:
     """Each arm against the baseline, best first."""
-    return studies.report(id).leaderboard if format == "json" else _export(studies, id, format)
+    if format != "json":
+        return _export(studies, id, format)
+    return Response(studies.leaderboard_json(id), media_type="application/json")
 
 
 @router.get("/studies/{id}/placement")

@@ -61,6 +61,11 @@ def _fence(session: Session, study: Study) -> None:
     _restate(session, study.id, [TrialState.RUNNING], TrialState.PENDING)
 
 
+def _outdate(study: Study) -> None:
+    study.recommendation = study.leaderboard = None
+    study.version += 1
+
+
 def _move(session: Session, study: Study, move: str, reason: str | None) -> None:
     starts, end = MOVES[move]
     if study.state not in starts:
@@ -81,8 +86,7 @@ def _move(session: Session, study: Study, move: str, reason: str | None) -> None
             _restate(session, study.id, [TrialState.CANCELLED], TrialState.PENDING)
     study.state, study.reason = end, reason and reason.replace("\0", "")
     study.finished_at = time.time() if end.is_finished() else None
-    study.recommendation = None
-    study.version += 1
+    _outdate(study)
 
 
 class StudyStore:
@@ -150,13 +154,18 @@ class StudyStore:
             study = find(session, id, whole=True, lock=True)
             study.name, study.spec = name, study.spec | {"name": name}
             study.keywords = keywords_of(study)
-            study.version += 1  # its leaderboard bears its name
+            _outdate(study)  # its leaderboard bears its name
 
-    def keep_recommendation(self, id: str, version: int, recommendation: dict[str, Any]) -> None:
+    def keep_conclusions(self, id: str, version: int, recommendation: dict[str, Any], leaderboard: str) -> None:
         """Unless the study has changed since that `version`."""
         unchanged = update(Study).where(Study.id == id, Study.version == version)
         with self._session(writes=True) as session:
-            session.execute(unchanged.values(recommendation=recommendation))
+            session.execute(unchanged.values(recommendation=recommendation, leaderboard=leaderboard))
+
+    def leaderboard(self, id: str) -> str | None:
+        """As JSON, if one is kept."""
+        with self._session() as session:
+            return find(session, id).leaderboard
 
     def readers(self) -> list[Reader]:
         """The studies that read files of the user's own, newest first."""

@@ -42,6 +42,7 @@ class Study(Base):
     sources: Mapped[dict[str, Any]] = mapped_column(deferred=True, deferred_group="whole")  # data, plug-ins
     execution: Mapped[dict[str, Any]] = mapped_column(deferred=True, deferred_group="whole", default=dict)
     extensions: Mapped[list[Any]] = mapped_column(deferred=True, deferred_group="whole", default=list)
+    leaderboard: Mapped[str | None] = mapped_column(deferred=True)  # as JSON, once it has finished
 
     # A server holds a study by a lease. Only the driver of the latest attempt may write.
     owner: Mapped[str | None]

@@ -50,6 +50,14 @@ def test_the_list_has_the_recommendation_without_analysing_again(server, finishe
     assert stored.recommendation.model_dump() == recommendation
 
 
+def test_a_finished_leaderboard_is_read_without_analysing_again(finished, database, monkeypatch):
+    analysed = Studies(Settings(), database).report(finished.id).leaderboard.model_dump(mode="json")
+    assert finished.get("leaderboard") == analysed
+
+    monkeypatch.setattr("service.studies.Report", None)
+    assert json.loads(Studies(Settings(), database).leaderboard_json(finished.id)) == analysed
+
+
 def test_the_log_names_every_trial_and_is_in_the_store(server, finished, database):
     log = server.cli("log", finished.id).stdout
     assert all(id in log for id in finished.trials().id) and "\x1b" not in log

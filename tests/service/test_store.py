@@ -141,16 +141,21 @@ def test_search_folds_case_and_accents_and_takes_words_as_they_are(database):
     ]
 
 
-def test_a_recommendation_goes_when_its_study_moves_and_a_log_when_it_is_deleted(database):
+def test_conclusions_go_when_their_study_changes_and_a_log_when_it_is_deleted(database):
     store, logs = StudyStore(database), LogStore(database)
     add(store, "s")
     store.move("s", "complete")
-    store.keep_recommendation("s", 0, {"arm": "stale"})
-    assert store.get("s").recommendation is None
-    store.keep_recommendation("s", 1, {"arm": "gelu"})
-    assert store.get("s").recommendation == {"arm": "gelu"}
-    store.move("s", "extend")
-    assert store.get("s").recommendation is None
+
+    def kept():
+        return store.get("s").recommendation, store.leaderboard("s")
+
+    store.keep_conclusions("s", 0, {"arm": "stale"}, "{}")
+    assert kept() == (None, None)
+    for change in (lambda: store.rename("s", "another"), lambda: store.move("s", "extend")):
+        store.keep_conclusions("s", store.get("s").version, {"arm": "gelu"}, "{}")
+        assert kept() == ({"arm": "gelu"}, "{}")
+        change()
+        assert kept() == (None, None)
 
     for attempt, words in ((2, "second"), (1, "fir"), (1, "first")):
         logs.keep("s", attempt, f"job-{attempt}", words)

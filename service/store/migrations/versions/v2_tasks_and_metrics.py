@@ -89,6 +89,7 @@ def _add_labels() -> None:
         op.add_column("studies", sa.Column(name, sa.Text, nullable=False, server_default=""))
     op.add_column("studies", sa.Column("paths", sa.JSON, nullable=False, server_default="[]"))
     op.add_column("studies", sa.Column("recommendation", sa.JSON))
+    op.add_column("studies", sa.Column("leaderboard", sa.Text))
     studies = _table("studies", "id", "design", "sources", "paths")
     for name in ("name", *texts):
         studies.append_column(sa.column(name, sa.Text))
