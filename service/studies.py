@@ -260,8 +260,9 @@ class Studies:
         return self._report(id, self.store.get(id).version)
 
     def leaderboard_json(self, id: str) -> str:
-        self._concluded(self.store.get(id))
-        return self.store.leaderboard(id) or self.report(id).leaderboard.model_dump_json()
+        study = self._concluded(self.store.get(id))
+        kept = self.store.leaderboard(id) if study.recommendation else None
+        return kept or self._report(id, study.version).leaderboard.model_dump_json()
 
     def trials(self, id: str, cursor: int | None, limit: int, **equal: str | None) -> TrialPage:
         metric = documents.metric_of(self.store.get(id, whole=True))

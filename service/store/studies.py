@@ -165,7 +165,7 @@ class StudyStore:
     def leaderboard(self, id: str) -> str | None:
         """As JSON, if one is kept."""
         with self._session() as session:
-            return find(session, id).leaderboard
+            return session.scalar(select(Study.leaderboard).where(Study.id == id))
 
     def readers(self) -> list[Reader]:
         """The studies that read files of the user's own, newest first."""
