@@ -5,11 +5,14 @@ stored it. A process can load only one text of a plug-in, so each checker keeps 
 
 A local user's code changes between any two checks. A `forking` checker does each in a copy of itself, which has torch
 imported already and has seen no other code.
+
+A checker's requests come through its standard input, which a fork server passes on.
 """
 
 import contextlib
 import multiprocessing
 import os
+import pkgutil
 import queue
 import signal
 import socket
@@ -22,21 +25,34 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from actune.errors import ActuneError, InvalidStudy, SettingError, TooMany
+from service.dispatch.launcher import PYTHON, SERVER_GONE
 
 MOST_SECONDS = 120
 _MOST_BUSY, _MOST_IDLE = 8, 2
 _ANSWERED = 117  # an exit code that tells a finished check from a plug-in that called `exit`
 
 
+class Imported:
+    """A function that only the checker imports, as it unpickles this: it needs torch, and its caller does not."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (self._name,)
+
+
+class _Interrupted(Exception):
+    """The checker ended with the cluster that it was forked from."""
+
+
 class _Checker:
-    def __init__(self, plugins: Mapping[str, str], forking: bool) -> None:
+    def __init__(self, python: list[str], plugins: Mapping[str, str], forking: bool) -> None:
         self.plugins, self.forking = list(plugins.items()), forking
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), *["forking"] * forking]
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True
-            )
+            command = [*python, "-m", __name__, *["forking"] * forking]
+            self.process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
         self.connection = Connection(ours.detach())
 
     def ask[T](self, work: Callable[..., T], *arguments: Any) -> T | list[tuple[str, str, list[str]]]:
@@ -48,6 +64,8 @@ class _Checker:
             answer: T = self.connection.recv()
         except EOFError, ConnectionError:
             code = self.process.wait()
+            if code == SERVER_GONE:
+                raise _Interrupted from None
             raise SettingError(f"the study's plug-in or model ended its process, with exit code {code}") from None
         return answer
 
@@ -58,15 +76,15 @@ class _Checker:
 
 
 class Checkers:
-    def __init__(self, forking: bool = False) -> None:
-        self._lock, self._forking = threading.Lock(), forking
+    def __init__(self, python: Callable[[], list[str]] = PYTHON.copy, forking: bool = False) -> None:
+        self._lock, self._python, self._forking = threading.Lock(), python, forking
         self._idle: list[_Checker] = []
         self._busy: list[_Checker] = []
 
     def warm_up(self) -> None:
         """Start a forking checker ahead of its first check."""
         with self._lock:
-            self._idle.append(_Checker({}, self._forking))
+            self._idle.append(_Checker(self._python(), {}, self._forking))
 
     def _take(self, plugins: Mapping[str, str]) -> _Checker:
         with self._lock:
@@ -77,7 +95,7 @@ class Checkers:
             checker = next(suited, None)
             if checker:
                 self._idle.remove(checker)
-            self._busy.append(checker or _Checker(plugins, self._forking))
+            self._busy.append(checker or _Checker(self._python(), plugins, self._forking))
             return self._busy[-1]
 
     @contextlib.contextmanager
@@ -97,8 +115,12 @@ class Checkers:
 
     def run[T](self, plugins: Mapping[str, str], work: Callable[..., T], *arguments: Any) -> T:
         """Call `work`, a function that can be imported, in a process that has loaded no other `plugins`."""
-        with self._borrowed(plugins) as checker:
-            answer = checker.ask(work, *arguments)
+        try:
+            with self._borrowed(plugins) as checker:
+                answer = checker.ask(work, *arguments)
+        except _Interrupted:
+            with contextlib.closing(_Checker(PYTHON, plugins, self._forking)) as checker:
+                answer = checker.ask(work, *arguments)
         if isinstance(answer, list):
             raise InvalidStudy([SettingError(*problem) for problem in answer])
         return answer
@@ -139,6 +161,13 @@ def _answer_in_a_copy(connection: Connection, work: Callable[..., Any], argument
         os._exit(abs(copy.exitcode or 0))
 
 
+def _take_standard_input() -> Connection:
+    """A plug-in that reads from it then finds it empty."""
+    connection = Connection(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return connection
+
+
 def _serve(connection: Connection, forking: bool) -> None:
     if forking:
         import_module("service.submission")
@@ -149,4 +178,4 @@ def _serve(connection: Connection, forking: bool) -> None:
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])), "forking" in sys.argv)
+    _serve(_take_standard_input(), "forking" in sys.argv)

@@ -5,30 +5,23 @@ progress and results over REST. The socket closes however the caller ends, and t
 """
 
 import os
-import pkgutil
 import signal
 import sys
 import threading
 import traceback
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from actune.comparison.messages import Added, Address, Call
 from actune.errors import ActuneError, SettingError
 from search_spaces import document
-from service.runtime import Runtime, running
+from service.checkers import Imported
 from service.settings import Settings
+from service.start import running
 from service.store.tokens import OWNER
 
-
-class _Imported:
-    """A function that only the checker imports, as it unpickles this: it needs torch, and this process does not."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pkgutil.resolve_name, (self._name,)
+if TYPE_CHECKING:
+    from service.runtime import Runtime
 
 
 class _Companion:
@@ -39,7 +32,7 @@ class _Companion:
     def _add(self, call: Call) -> Added:
         studies = self._runtime.studies
         plugins = self._runtime.settings.plugin_sources() | call.plugins
-        check: Any = _Imported("service.own_study:check")
+        check: Any = Imported("service.own_study:check")
         checked = studies.checkers.run(plugins, check, document.parse(call.study), plugins, call)
         with self._adding:
             added = studies.add(checked, OWNER)

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from service.checkers import Checkers
 from service.datasets.uploads import Uploads
-from service.dispatch.cluster import Cluster, attach
-from service.dispatch.embedded import EmbeddedCluster
+from service.dispatch.cluster import Cluster
 from service.dispatch.job_logs import JobLogs
 from service.dispatch.study_queue import StudyQueue
 from service.settings import Settings
@@ -35,11 +35,9 @@ def open_store(settings: Settings) -> Iterator[Database]:
 
 
 @contextlib.contextmanager
-def running(settings: Settings, only_own: bool = False) -> Iterator[Runtime]:
-    """With `only_own`, it runs just the studies that it adds itself, and cancels them if it ends first."""
-    cluster = attach(settings) if settings.ray_address else EmbeddedCluster(settings, usual_port=not only_own)
-    with contextlib.closing(cluster), open_store(settings) as database:
-        studies = Studies(settings, database, local=only_own)
+def running_on(cluster: Cluster, settings: Settings, only_own: bool) -> Iterator[Runtime]:
+    with open_store(settings) as database:
+        studies = Studies(settings, database, Checkers(cluster.python_here, forking=only_own))
         logs = JobLogs(cluster, LogStore(database), when_ended=studies.conclude)
         queue = StudyQueue(settings, studies.store, cluster, logs, studies.tidy, only_own)
         studies.owner = queue.owner if only_own else None

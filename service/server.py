@@ -11,8 +11,9 @@ from fastapi import FastAPI
 
 from actune.errors import ActuneError
 from service.api.app import create_app
-from service.runtime import Runtime, running
+from service.runtime import Runtime
 from service.settings import Settings
+from service.start import running
 from service.store.tokens import OWNER, Caller
 from service.studies import Studies
 

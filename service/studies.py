@@ -22,7 +22,7 @@ from search_spaces.spec import Extension, Spec, validate
 from service import documents, labels
 from service.analysis.report import Report
 from service.checked import Checked
-from service.checkers import Checkers
+from service.checkers import Checkers, Imported
 from service.documents import Activations, Page, Preview, StudyDetail, StudySummary, TrialDetail, TrialPage
 from service.settings import Settings
 from service.states import StudyState
@@ -39,8 +39,7 @@ log = logging.getLogger(__name__)
 
 
 class Studies:
-    def __init__(self, settings: Settings, database: Database, local: bool = False) -> None:
-        """`local` is for a process that serves one user on this machine."""
+    def __init__(self, settings: Settings, database: Database, checkers: Checkers | None = None) -> None:
         self.settings = settings
         self.owner: str | None = None  # the queue that runs what is added or resumed here, if not just any
         self.store, self._trials = StudyStore(database), TrialStore(database)
@@ -48,7 +47,7 @@ class Studies:
         self._storage = Storage(settings.storage_uri)
         self._checks = threading.Semaphore(_MOST_CHECKS_AT_ONCE)
         self._plugins_loaded = False
-        self.checkers = Checkers(forking=local)
+        self.checkers = checkers or Checkers()
         self._report = functools.lru_cache(maxsize=64)(self._analyse)
 
     def load_plugins(self) -> None:
@@ -95,9 +94,9 @@ class Studies:
 
     def check_here(self, document: Mapping[str, Any], folders: Sequence[Path]) -> Checked:
         """For a process that serves nobody else. A relative path may lie in `folders`."""
-        from service import submission
-
-        return submission.check(document, self.plugin_sources, folders)
+        check: Any = Imported("service.submission:check")
+        checked: Checked = self.checkers.run(self.plugin_sources, check, document, self.plugin_sources, folders)
+        return checked
 
     def preview(self, document: Mapping[str, Any]) -> Preview:
         from service import submission

@@ -8,11 +8,18 @@ import threading
 BUILDING = threading.Lock()
 
 in_child = False  # OpenMP would wait for ever on the parent's threads
+_may_have_threads = True
+
+
+def parent_has_no_threads() -> None:
+    """For a process that will compute nothing itself. Its own children may then use OpenMP, but theirs may not."""
+    global _may_have_threads
+    _may_have_threads = False
 
 
 def _start_child() -> None:
-    global in_child
-    in_child = True
+    global in_child, _may_have_threads
+    in_child, _may_have_threads = _may_have_threads, True
     BUILDING.release()
 
 

@@ -33,11 +33,12 @@ def _folders(study: str) -> list[Path]:
 @app.command()
 def run(study: StudyFile, overrides: Overrides = None, plugins: Plugins = None, as_json: Json = False) -> None:
     """Run a study here and now, and print its leaderboard."""
-    from service.runtime import running
-    from service.store.tokens import OWNER
+    from service.start import running
 
     document = read_study(study, overrides)
     with running(_settings(plugins), only_own=True) as runtime:
+        from service.store.tokens import OWNER
+
         studies = runtime.studies
         added = studies.add(studies.check_here(document, _folders(study)), OWNER)
         assert added is not None

@@ -6,6 +6,7 @@ from typing import Any
 import httpx
 
 from actune.errors import ActuneError, Unavailable
+from service.dispatch.launcher import PYTHON
 from service.settings import Settings
 
 
@@ -35,6 +36,10 @@ class Cluster:
     def python(self) -> list[str]:
         """The command, on its head."""
         return ["python", "-P"]
+
+    def python_here(self) -> list[str]:
+        """The command, on this machine."""
+        return PYTHON
 
     @property
     def sign_in(self) -> str:

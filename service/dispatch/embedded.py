@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from actune.errors import ActuneError, Unavailable
-from service.dispatch import fork_server
+from service.dispatch import local_node
 from service.dispatch.cluster import Cluster, Node
 from service.settings import Settings, secret_in
 
@@ -59,7 +59,10 @@ class EmbeddedCluster(Cluster):
 
     @property
     def python(self) -> list[str]:
-        return fork_server.python_in(self._folder) if fork_server.IS_POSSIBLE else [sys.executable, "-P"]
+        return local_node.python_in(self._folder)
+
+    def python_here(self) -> list[str]:
+        return self.python
 
     @property
     def sign_in(self) -> str:
@@ -87,7 +90,7 @@ class EmbeddedCluster(Cluster):
             "port": 0,
             "dashboard-port": self._port,
             "dashboard-agent-listen-port": 0,
-            "ray-client-server-port": free_port(),
+            "ray-client-server-port": free_port(),  # never opened, but Ray checks it against the others
             "min-worker-port": 0,
             "max-worker-port": 0,
             "object-store-memory": 200_000_000,  # data is shared through mapped files instead

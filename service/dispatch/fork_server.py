@@ -1,7 +1,7 @@
-"""Starts the embedded cluster's workers and drivers as forks of one process: `python -m ... FOLDER`.
+"""Starts Python processes as forks of one that has made their imports already.
 
-Each would otherwise spend seconds on importing Ray and torch, and hold a copy of them. Ray starts `launcher` in their
-place. That rests on how Ray starts a worker, which tests/service/test_fork_server.py holds.
+Each would otherwise spend seconds on importing Ray or torch, and hold a copy of them. `launcher` is started in such a
+process's place. `local_node` says which servers there are.
 """
 
 import contextlib
@@ -13,59 +13,28 @@ import runpy
 import selectors
 import signal
 import socket
-import subprocess
 import sys
-from importlib import import_module
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 IS_POSSIBLE = sys.platform == "linux"  # elsewhere, libraries break in a forked process
-FOLDER_VARIABLE = "ACTUNE_FORK_SERVER_IN"
 
-# Only other people's: Actune's own kernels would take a worker for a DataLoader's child, and use one thread.
-_PRELOADED = (
-    "ray.tune",
-    "torch",
-    "safetensors.torch",
-    "llvmlite.binding",
-    "scipy.special",
-    "sqlalchemy.orm",
-    "pydantic",
-)
 _PR_SET_PDEATHSIG = 1
-_WORKER_COMMAND = "--python_worker_command="
 _CONTEXT, _LANGUAGE = "--serialized-runtime-env-context=", "--language="
 
 
-def _address(folder: str) -> str:
-    """The folder is its owner's alone, so nobody else can ask for a process."""
-    return str(Path(folder, "forks"))
-
-
-def python_in(folder: str) -> list[str]:
+def python_at(address: Path) -> list[str]:
     """What takes the place of `python -P` in a command."""
-    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), _address(folder)]
+    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), str(address)]
 
 
-def start_workers_through(folder: str) -> None:
-    """Call this before `ray start` starts a node in this process."""
-    from ray._private import services
-
-    start_process = services.start_ray_process
-    plain, forked = (_WORKER_COMMAND + subprocess.list2cmdline(each) for each in ([sys.executable], python_in(folder)))
-
-    def start(command: list[str], *arguments: Any, **options: Any) -> Any:
-        return start_process([word.replace(plain, forked) for word in command], *arguments, **options)
-
-    services.start_ray_process = start
-
-
-def _preload() -> None:
-    gc.disable()
-    for name in _PRELOADED:
-        import_module(name)
-    gc.freeze()  # or each fork's collector would touch, and so copy, all of it
-    gc.enable()
+def listen(address: Path) -> socket.socket:
+    """Its folder must be its owner's alone, so that nobody else can ask for a process."""
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(address))
+    listener.listen(1024)  # launchers wait here for the imports, which they would otherwise repeat
+    return listener
 
 
 def _become(request: dict[str, Any], streams: list[int]) -> None:
@@ -139,6 +108,8 @@ class _Server:
                 self._report_the_ended()
             elif key.fileobj is not self.listener:  # a launcher has gone
                 os.kill(key.data, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):  # it may not have had its own group yet
+                    os.killpg(key.data, signal.SIGKILL)
                 self._forget(*os.waitpid(key.data, 0))
             elif arguments := self._fork():
                 return arguments
@@ -158,25 +129,33 @@ def _as_a_worker(arguments: list[str]) -> list[str]:
 
 
 def _run(arguments: list[str]) -> None:
-    if arguments[0] != "-m":
-        sys.argv = _as_a_worker(arguments)
-        runpy.run_path(sys.argv[0], run_name="__main__")
-        return
     from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
-    sys.argv = arguments[1:]
-    setproctitle(" ".join(["actune::" + sys.argv[0].rpartition(".")[2], *sys.argv[1:]]))
-    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    if arguments[0] == "-m":
+        sys.argv = arguments[1:]
+        setproctitle(" ".join(["actune::" + sys.argv[0].rpartition(".")[2], *sys.argv[1:]]))
+        sys.modules.pop(sys.argv[0], None)  # runpy would warn of a second copy
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    else:
+        sys.argv = _as_a_worker(arguments) if arguments[0].endswith("setup_worker.py") else arguments
+        setproctitle(" ".join(sys.argv))
+        runpy.run_path(sys.argv[0], run_name="__main__")
 
 
-def main() -> None:
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(_address(sys.argv[1]))
-        listener.listen(1024)  # launchers wait here for the imports, which they would otherwise repeat
-        _preload()
-        arguments = _Server(listener).serve()
+def split_off(listener: socket.socket, prepare: Callable[[], object]) -> None:
+    """Fork a server, which has all that this process has imported and then calls `prepare`."""
+    gc.freeze()  # or each fork's collector would touch, and so copy, all of it
+    if os.fork():
+        listener.close()
+        return
+    gc.disable()
+    environment = dict(os.environ)
+    prepare()
+    set_by_imports = dict(os.environ.items() - environment.items())
+    gc.freeze()
+    gc.enable()
+    arguments = _Server(listener).serve()
+    listener.close()
+    os.environ.update(set_by_imports)
     _run(arguments)
-
-
-if __name__ == "__main__":
-    main()
+    sys.exit()

@@ -15,9 +15,6 @@ from pathlib import Path
 
 import psutil
 
-from service.dispatch import fork_server
-from service.dispatch.ray_command import RAY
-
 _PR_SET_CHILD_SUBREAPER = 36
 _NICENESS = 5  # the API should answer while every core trains
 
@@ -30,10 +27,7 @@ def main() -> None:
     with contextlib.suppress(OSError):  # Linux may share time between sessions first, and this is a new one
         Path("/proc/self/autogroup").write_text(str(_NICENESS))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    command = [*RAY, "start", "--temp-dir", folder, *arguments]
-    if fork_server.IS_POSSIBLE:
-        subprocess.Popen([sys.executable, "-P", "-u", "-m", fork_server.__name__, folder], stdin=subprocess.DEVNULL)
-        os.environ[fork_server.FOLDER_VARIABLE] = folder
+    command = [sys.executable, "-P", "-u", "-m", "service.dispatch.local_node", folder, *arguments]
     ray = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     try:
         while not select.select([sys.stdin], [], [], 0.5)[0] and ray.poll() is None:

@@ -11,6 +11,9 @@ import signal
 import socket
 import sys
 
+PYTHON = [sys.executable, "-P"]
+SERVER_GONE = 116  # the exit status if the server ends first, and takes the process with it
+
 
 def _forked(address: str, arguments: list[str]) -> int | None:
     """The exit status, or None if the server started nothing."""
@@ -29,14 +32,14 @@ def _forked(address: str, arguments: list[str]) -> int | None:
                 os.kill(pid, number)
 
         signal.signal(signal.SIGTERM, pass_on)
-        return int(answers.readline() or 1)
+        return int(answers.readline() or SERVER_GONE)
 
 
 def main() -> None:
     address, *arguments = sys.argv[1:]
     status = _forked(address, arguments)
     if status is None:
-        os.execv(sys.executable, [sys.executable, "-P", *arguments])
+        os.execv(sys.executable, [*PYTHON, *arguments])
     sys.exit(status if status >= 0 else 128 - status)
 
 

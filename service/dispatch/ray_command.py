@@ -3,24 +3,28 @@
 import os
 import sys
 
-from service.dispatch import fork_server
 from service.dispatch.dashboard import leave_out_usage_reports
 
 RAY = [sys.executable, "-P", "-m", "service.dispatch.ray_command"]
 
 
-def main() -> None:
+def import_without_serve() -> None:
+    """Ray's command line does without Serve if that cannot be imported, and is then half as large and slow."""
+    sys.modules["ray.serve"] = None  # type: ignore[assignment]
+    import ray.scripts.scripts  # noqa: F401
+
+    del sys.modules["ray.serve"]
+
+
+def main(*arguments: str) -> None:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if sys.argv[1:2] == ["start"]:
-        # Ray's command line does without Serve if that cannot be imported, and is then half as large and slow.
-        sys.modules["ray.serve"] = None  # type: ignore[assignment]
+    if arguments[:1] == ("start",):
+        import_without_serve()
     from ray.scripts.scripts import cli
 
     leave_out_usage_reports()
-    if folder := os.environ.pop(fork_server.FOLDER_VARIABLE, None):
-        fork_server.start_workers_through(folder)
-    cli(prog_name="actune ray")
+    cli(arguments, prog_name="actune ray")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -9,11 +9,9 @@ from outside import Guard
 
 PROCESSES = [
     "actune serve",
-    "service.dispatch.ray_command",
-    "dashboard/dashboard.py",
     "dashboard/agent.py",
     "runtime_env/agent",
-    "service.dispatch.fork_server",  # whose forks, the drivers and trials, inherit the guard
+    "service.dispatch.local_node",  # whose forks, the dashboard, drivers and trials, inherit the guard
 ]
 # These only announce calls, so nothing is sent even if the guard lets one pass.
 ANNOUNCEMENTS = """
@@ -54,7 +52,7 @@ def test_every_process_keeps_the_home_and_leaves_it_empty(server, finished):
 
 
 def test_the_dashboard_starts_through_our_module_and_says_that_statistics_are_off(server, finished):
-    assert server.guard.homes("-m service.dispatch.dashboard")
+    assert server.family("actune::dashboard")
     headers = {"Authorization": f"Bearer {(server.home / 'ray-token').read_text()}"}
     address = f"{server.client.cluster()['dashboard_url']}/usage_stats_enabled"
     assert httpx.get(address, headers=headers, trust_env=False).json()["data"]["usageStatsEnabled"] is False
