@@ -17,6 +17,7 @@ from actune.kernels.passes import Activate, Pass
 
 CHUNK = 32768  # elements: enough to hide the cost of handing a chunk out, few enough to sum in float32
 _SHORTEST_RUN = WIDTH * 3 // 4
+_MOST_SLOTS, _FEWEST_ROWS = 8192, 64  # their coefficients must stay in the cache, and repay being worked out
 
 # Torch's own OpenMP team. A second pool would fight it for cores while it spins between operators.
 _parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
@@ -48,8 +49,10 @@ def _kernel(variant: loops.Variant) -> _Kernel:
     return _Kernel(prepare, sweep, coefficients)
 
 
-def _width(sums: int, uniform: bool) -> int:
+def _width(sums: int, uniform: bool, run: int) -> int:
     """Many gradients fit in registers only as narrower vectors, and more so where their totals are kept there too."""
+    if machine_code.HAS_AVX2_ALONE and sums < 4 and not 1 < run < 3 * WIDTH:
+        return 2 * WIDTH  # two registers to a vector leave a long formula waiting for its own results
     if sums < 8:
         return WIDTH
     return min(WIDTH, 16 if uniform and sums >= 10 else 32)
@@ -63,14 +66,23 @@ def _slots(units: int, width: int) -> int:
     return slots
 
 
+def _runs_waste_lanes(layout: Geometry, size: int) -> bool:
+    """Whether short runs, as in 7x7 planes, lose more in their last vectors than a unit for each element costs."""
+    row = layout.units * layout.run
+    is_ragged = layout.units > 1 and 1 < layout.run < 4 * WIDTH and layout.run % WIDTH > 0
+    return machine_code.HAS_AVX2_ALONE and is_ragged and row <= _MOST_SLOTS and size >= _FEWEST_ROWS * row
+
+
 @functools.lru_cache(maxsize=4096)
 def _plan(
     work: Pass, bfloat16: bool, shape: torch.Size, strides: tuple[int, ...], parameter_shape: torch.Size
 ) -> _Plan:
     layout = geometry(shape, strides, parameter_shape, _SHORTEST_RUN)
+    if _runs_waste_lanes(layout, shape.numel()):
+        layout = geometry(shape, strides, parameter_shape, layout.run + 1)
     size, units = shape.numel(), layout.units
     uniform = units == 1 or layout.run > 1
-    width = _width(work.counts.sums, uniform)
+    width = _width(work.counts.sums, uniform, layout.run)
     if uniform:
         slots, length = units, CHUNK if units == 1 else layout.run
         chunk = -(-CHUNK // length)

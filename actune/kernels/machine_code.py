@@ -23,6 +23,7 @@ _ENGINES: list[Any] = []  # an engine owns its code
 
 # Several registers to a vector: the formulas are long dependent chains, and these run side by side.
 WIDTH = 64 if _FEATURES.get("avx512f") else 16
+HAS_AVX2_ALONE = bool(_FEATURES.get("avx2") and not _FEATURES.get("avx512f"))
 
 Function = Callable[[Any], None]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from actune import nn as modules
 from actune.formulas.elementary import BRANCHES
-from actune.kernels import cpu, plain
+from actune.kernels import cpu, machine_code, plain
 
 GATES, POWER = modules.Gated().formula, modules.FractionalReLU().formula
 FORMULAS = {name: modules.MODULES[name]().formula for name in ("fractional_softplus", "fractional_tanh", "prelu")} | {
@@ -39,6 +39,15 @@ def test_compiled_code_agrees_in_every_layout_and_broadcast(formula, case):
     x, shape = case
     stacked = [formula.arity] * (formula.arity > 1)
     assert_agrees_with_float64(cpu.run, formula, x, torch.rand(stacked + shape))
+
+
+@pytest.mark.parametrize("has_avx2_alone", [True, False])
+@pytest.mark.parametrize("shape", [(70, 6, 7, 7), (9, 6, 7, 7), (70, 5, 5, 5), (70, 3, 8, 8)])
+def test_small_planes_agree_however_they_are_swept(shape, has_avx2_alone, monkeypatch):
+    monkeypatch.setattr(machine_code, "HAS_AVX2_ALONE", has_avx2_alone)
+    monkeypatch.setattr(cpu, "_plan", cpu._plan.__wrapped__)
+    assert_agrees_with_float64(cpu.run, POWER, torch.randn(shape), torch.rand(shape[1], 1, 1))
+    assert_agrees_with_float64(cpu.run, GATES, torch.randn(shape), torch.rand(3, shape[1], 1, 1))
 
 
 @pytest.mark.parametrize("name", BRANCHES)
