@@ -18,6 +18,7 @@ from service.dispatch.launcher import PYTHON
 
 _WITH_RAY, _WITH_TORCH = "ray-forks", "torch-forks"  # the servers' sockets
 _FOR_STUDIES = (
+    "torch.fx.experimental.symbolic_shapes",  # torch imports it late, for the survey of a model's sites
     "workers.trial",
     "workers.fusion",
     "actune.kernels.cpu",
