@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -15,3 +16,11 @@ def private_home(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("ACTUNE_HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def usual_kernel_path():
+    """A trial chooses the path for its whole process, and the next test must not inherit that."""
+    yield
+    if kernels := sys.modules.get("actune.kernels"):
+        kernels.use("auto")
