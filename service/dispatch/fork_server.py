@@ -38,7 +38,8 @@ def listen(address: Path) -> socket.socket:
 
 
 def _become(request: dict[str, Any], streams: list[int]) -> None:
-    os.setsid()  # Ray ends a worker's whole process group
+    # Ray ends a worker's whole process group. A session of its own would escape the cluster's low priority.
+    os.setpgid(0, 0)
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)

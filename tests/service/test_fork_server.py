@@ -80,6 +80,14 @@ def test_either_ends_with_the_other(folder, number):
     assert process.wait(10) == 128 + number
 
 
+def test_a_fork_leads_a_group_but_stays_in_its_servers_session(folder):
+    process, pid, _ = launched(folder, 600)
+    found = os.getpgid(pid), os.getsid(pid)
+    process.kill()
+    process.wait()
+    assert found == (pid, os.getsid(0))
+
+
 def test_a_node_starts_without_importing_serve():
     command = [sys.executable, "-X", "importtime", *RAY[1:], "start", "--help"]
     ended = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -116,6 +124,24 @@ def test_rays_own_processes_are_forks_and_no_client_server_is_among_them(server,
         assert "service.dispatch.local_node" in fork.parent().cmdline()
         assert not server.guard.homes(title)
     assert not server.family("ray.util.client")
+
+
+def test_the_imports_for_studies_leave_cuda_and_openmp_to_the_forks():
+    """CUDA would keep the server's view of the cards, and OpenMP would wait for the server's threads."""
+    script = """
+import os, signal, socket, torch
+from service.dispatch import local_node
+
+torch.set_num_threads(2)
+torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: os._exit(9)
+local_node._prepare_for_studies(socket.socket(socket.AF_UNIX))
+if child := os.fork():
+    raise SystemExit(os.waitpid(child, 0)[1])
+signal.alarm(30)
+from actune import nn
+print(int(nn.PReLU()(torch.ones(2**22).exp().log()).sum()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{2**22}\n"
 
 
 def test_a_fork_may_use_threads_only_if_its_parent_had_none():
