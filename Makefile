@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: install demo test test-recovery lint pins
+.PHONY: install demo bytecode test test-recovery lint pins
 
 install: .venv/installed
 
@@ -14,10 +14,14 @@ install: .venv/installed
 demo: install
 	@$(BIN)/actune run demo
 
-test: install
+# The tests start many Pythons, which would each compile the source where bytecode is not written.
+bytecode: install
+	$(BIN)/python -m compileall -q actune search_spaces workers service
+
+test: bytecode
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not recovery"
 
-test-recovery: install
+test-recovery: bytecode
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m recovery
 
 lint: install
