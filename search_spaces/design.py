@@ -15,6 +15,7 @@ from search_spaces.metrics import Metric
 from search_spaces.outline import Frame
 from search_spaces.rounds import Round
 from search_spaces.spec import Pruner, Sampler
+from search_spaces.trials import canonical
 
 Params = dict[str, Any]  # `lr`, `model.width`, `activation.order`, `site.3`, `site.3.gated.granularity`
 Pick = Callable[[str, ranges.Range], Any]
@@ -90,6 +91,8 @@ class Design(BaseModel):
     per: str = "site"
     top: int = 0
     groups: list[list[int]] | None = None  # unknown while the model varies
+    # Then those of each model met so far, so that results can be read without its code. Older designs have none.
+    groups_by_model: dict[str, list[list[int]]] = {}
 
     @property
     def frame(self) -> Frame:
@@ -119,13 +122,16 @@ class Design(BaseModel):
     def _groups(self, model: Mapping[str, Any]) -> list[list[int]]:
         if self.groups is not None:
             return self.groups
-        from search_spaces.problems import users_code
+        if (key := canonical(dict(model))) not in self.groups_by_model:
+            from search_spaces.problems import users_code
 
-        try:
-            with users_code():
-                return groups_of([site.shape for site in self.frame.sites(model)], self.per)
-        except ActuneError:  # `can_build` then refuses this model
-            return []
+            try:
+                with users_code():
+                    shapes = [site.shape for site in self.frame.sites(model)]
+            except ActuneError:  # `can_build` then refuses this model
+                return []
+            self.groups_by_model[key] = groups_of(shapes, self.per)
+        return self.groups_by_model[key]
 
     def walk(self, arm: Arm, pick: Pick) -> tuple[dict[str, Any], dict[str, Any]]:
         """The network and training settings, asking `pick` for each value that varies.

@@ -45,7 +45,7 @@ class Ledger:
         self._studies, self._trials = StudyStore(database), TrialStore(database)
         self._study, self._attempt, self.storage = study, attempt, storage
         self.plan = Plan(study.id, Design(**study.design), patiently(lambda: self._trials.of(study.id)))
-        self._stored_design = self.plan.design
+        self._stored_design, self._stored_models = self.plan.design, len(self.plan.design.groups_by_model)
         self._first_new = study.extensions[-1].get("first_trial", 0) if study.extensions else 0
         self.slots, self.wanted = study.slots, study.wanted
         self.seconds_left: float | None = None
@@ -123,7 +123,8 @@ class Ledger:
         if not strict and time.monotonic() - self._synced < _SYNC_SECONDS:
             return
         changed, self.wanted = list(self._changed.values()), len(self.running) + self.plan.startable()
-        if (design := self.plan.design) is not self._stored_design:
+        design = self.plan.design
+        if design is not self._stored_design or len(design.groups_by_model) > self._stored_models:
             fields["design"] = design.model_dump()
         try:
             self.slots = self._trials.record(
@@ -142,7 +143,7 @@ class Ledger:
             self._synced = time.monotonic() + 2
             return
         self._changed, self._learned, self._fields, self._synced = {}, {}, {}, time.monotonic()
-        self._stored_design = design
+        self._stored_design, self._stored_models = design, len(design.groups_by_model)
         with contextlib.suppress(OSError):
             for trial in changed:
                 if trial.state.is_finished():

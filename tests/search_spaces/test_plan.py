@@ -3,8 +3,10 @@ import math
 import pytest
 from studies import designed, play, rebuilt
 
-from actune.errors import InvalidStudy
+from actune.errors import InvalidStudy, SettingError
+from search_spaces.design import Design
 from search_spaces.metrics import METRICS
+from search_spaces.outline import Frame
 from search_spaces.plan import Plan
 from search_spaces.pruning import Pruning
 from search_spaces.selection import pareto_front
@@ -189,6 +191,23 @@ def test_a_search_by_block():
     design = designed(mode="search", model={"name": "vgg", "blocks": [2, 1], "head": 8}, search={"per": "block"})
     assert design.groups == [[1, 2], [3], [4]]
     assert design.budget(design.arms[1]) == 2**3
+
+
+def test_a_search_of_a_varying_model_is_read_without_the_models_code(monkeypatch):
+    def missing(*_):
+        raise SettingError("unknown model")
+
+    model = {"name": "mlp", "depth": {"low": 1, "high": 3}}
+    plan = tuned("random", "none", 6, mode="search", model=model, activations=["gelu"], seeds=2)
+    play(plan, peak)
+    arm, trials = plan.design.arms[1], list(plan.trials.values())
+    stored = Design(**plan.design.model_dump())
+    monkeypatch.setattr(Frame, "sites", missing)
+    searched = [trial.params for trial in trials if trial.arm == arm.name]
+    assert len(searched) == stored.budget(arm) == 6
+    assert [len(stored.configure(arm, params)[0]["changes"]) for params in searched] == [
+        params["model.depth"] for params in searched
+    ]
 
 
 def test_a_trial_within_noise_of_the_leader_is_not_pruned():

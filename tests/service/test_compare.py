@@ -126,6 +126,33 @@ def test_the_tutorial_runs_on_one_cluster_and_leaves_nothing_running(tmp_path, m
     ]
 
 
+SEARCH = """
+import actune, torch
+from torch import nn
+
+def make_model(width):
+    return nn.Sequential(nn.Linear(4, width), nn.ReLU(), nn.Linear(width, 4))
+
+x = torch.randn(300, 4, generator=torch.Generator().manual_seed(0))
+result = actune.compare(
+    make_model, (x, x.argmax(1)), mode="search", model={"width": {"low": 8, "high": 64}}, activations=["gelu"],
+    baseline="tanh", search={"trials_per_arm": 4, "top": 1}, training={"epochs": 2, "lr": 0.1}, seeds=2, folds=1,
+    progress=False,
+)
+for row in result.study.get("leaderboard")["rows"]:
+    if row["role"] == "finalist":
+        print(row["params"]["site.1"], type(result.apply(make_model(8), row["arm"])[1]).__name__.lower(), row["adapt"])
+"""
+
+
+@pytest.mark.recovery
+def test_a_search_over_the_callers_settings_gives_its_activations(tmp_path):
+    with Script(tmp_path, SEARCH) as script:
+        chosen, applied, line = script.said().split(maxsplit=2)
+        assert script.process.wait() == 0
+    assert chosen == applied and f"activation='{chosen}'" in line
+
+
 INTERRUPTED = """
     import os, signal, time, actune, torch
     from torch import nn
