@@ -16,8 +16,6 @@ each_family = pytest.mark.parametrize("function", RANGES, ids=lambda f: f.__name
 @pytest.fixture(params=["fused", "plain"])
 def path(request):
     kernels.use(request.param)
-    yield
-    kernels.use("auto")
 
 
 def fermi_dirac(a, x):

@@ -92,8 +92,5 @@ def test_first_and_second_derivatives_match_the_cpus(path):
 
     truths = derivatives("cpu")
     kernels.use(path)
-    try:
-        torch.testing.assert_close(derivatives("cuda"), truths, atol=1e-3, rtol=1e-3)
-    finally:
-        kernels.use("auto")
+    torch.testing.assert_close(derivatives("cuda"), truths, atol=1e-3, rtol=1e-3)
     assert not gpu._broken
